@@ -62,12 +62,16 @@ void Journal::forget_copies() {
 void Journal::drop(Ticket ticket) {
   const std::lock_guard lock(mutex_);
   forget(ticket);
-  if (table_.position(ticket) == TicketTable::kNowhere) {
-    table_.free(ticket);
+  if (table_.is_placed(ticket)) {
+    drop_at_next_commit(ticket);
   } else {
-    table_.place(ticket, TicketTable::kNowhere, 0);
-    dropped_.push_back(ticket);
+    table_.free(ticket);
   }
+}
+
+void Journal::drop_at_next_commit(Ticket ticket) {
+  table_.place(ticket, TicketTable::kNowhere, 0);
+  dropped_.push_back(ticket);
 }
 
 absl::StatusOr<Position> Journal::append(std::string_view block, std::size_t entries) {

@@ -81,6 +81,7 @@ class Journal {
   void add_pending(Ticket ticket, Pending entry);
   void forget(Ticket ticket);
   void forget_copies();
+  void drop_at_next_commit(Ticket ticket);
 
   // Without it.
   absl::Status scan(Position from, Position to, BlockVisitor visit,

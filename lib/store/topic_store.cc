@@ -87,6 +87,7 @@ absl::Status TopicStore::recover(std::span<const std::string> logged_lanes) {
     });
     if (!lost.ok()) return lost.status();
     lost_entries_ = *lost;
+    inherited_ = true;
     // A topic's state is synced before its first message is logged.
     if (stored_topic_.empty() && !logged_lanes.empty()) {
       store_.log()(LogLevel::error,
@@ -209,8 +210,9 @@ std::optional<OwnerId> TopicStore::disowned_by(const StateChange& change) const 
 
 absl::Status TopicStore::write_all(StateChange& change, Journal::Commit commit, bool frees) {
   if (journal_ == nullptr) return sync_logs();
-  change.complete = commit.compact = commit.compact || journal_->must_compact();
-  commit.twice = commit.twice || commit.compact;
+  commit.compact = commit.compact || journal_->must_compact();
+  change.complete = commit.compact || inherited_;
+  commit.twice = commit.twice || change.complete;
   if (commit.compact) commit.disowned.reset();  // Until they are dropped, they may be read.
   if (change.complete) change.channels.insert(channels_.begin(), channels_.end());
   for (const std::string& name : unstored_) change.channels.emplace(name, channels_.at(name));
@@ -233,6 +235,7 @@ absl::Status TopicStore::write(StateChange change, Journal::Commit commit, bool 
   if (written.ok()) {
     apply(std::move(change));
     unstored_.clear();
+    inherited_ = false;
     free_space();
   } else if (journal_ == nullptr || journal_->secure_entries()) {
     // Only finished messages go, and on a full disk nothing else would make room for the cursors.

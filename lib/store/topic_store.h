@@ -79,6 +79,9 @@ class TopicStore {
   std::string stored_topic_;        // The encoded topic_ of the last state record.
   std::set<std::string> unstored_;  // The channels that changed since.
   std::uint64_t lost_entries_ = 0;
+  // The state was read back, and not yet written again. If the last writer's sync failed, the
+  // kernel serves records that are not on the disk, so nothing may build on them.
+  bool inherited_ = false;
   bool checkpointed_ = false;
   bool has_discarded_ = false;  // A change has, and the next checkpoint frees those messages.
   bool closing_ = false;

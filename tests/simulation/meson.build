@@ -19,6 +19,7 @@ test('simulation', simulation, timeout: 120)
 # Seeds that take a rare path, which three seconds would not reach.
 foreach name, seed : {
   'change-unsynced-at-a-kill': '7440',
+  'compaction-unsynced-at-a-kill': '26393',
   'pour-at-opening': '1016632',
   'retired-lane-at-a-crash': '24617',
 }

@@ -4,6 +4,7 @@ test(
     'storage_test',
     'async_test.cc',
     'crash_test.cc',
+    'failed_sync_test.cc',
     'fault_test.cc',
     'format_test.cc',
     'reserve_test.cc',
