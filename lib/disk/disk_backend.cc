@@ -82,6 +82,9 @@ class DiskBackend final : public Backend {
               const DiskOptions& options, Access access)
       : pool_(std::move(directory)), options_(options), access_(access) {
     for (const auto& [name, bases] : listing.logs) logs_.emplace(name, make_log(name, bases));
+    // A killed process may have left a removal unsynced, which its caller would now find done.
+    // After a failure, the next sync or removal tries again and reports it.
+    if (access == Access::read_write) pool_.make_durable(FilePool::kInherited).IgnoreError();
   }
 
   absl::StatusOr<std::vector<std::string>> list() override {

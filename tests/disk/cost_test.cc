@@ -41,11 +41,11 @@ TEST_CASE_FIXTURE(Disk, "a sync touches only what changed since the last") {
   CHECK(disk.steps() == before + 2);
 }
 
-TEST_CASE_FIXTURE(Disk, "reopening lists the directory and reads only the format file") {
+TEST_CASE_FIXTURE(Disk, "reopening lists and syncs the directory, and reads only the format file") {
   for (int i = 0; i < 500; ++i) must(backend->append(std::to_string(i), "record"));
   const std::uint64_t before = disk.steps();
   reopen();
-  CHECK(disk.steps() - before == 3);
+  CHECK(disk.steps() - before == 4);
   CHECK(must(backend->list()).size() == 500);
   must(backend->append("7", "record"));
   CHECK(disk.bytes_read() == internal::kStampSize);

@@ -64,5 +64,19 @@ TEST_CASE("a message that the next broker finds cancelled stays so through power
                        });
 }
 
+TEST_CASE("a topic that the next broker finds deleted stays so through power loss") {
+  StoredBroker broker;
+  must(broker->create_channel("t", "c"));
+  broker.disk().fail({.calls = {IoCall::sync_directory}});
+  CHECK(outcome(broker->delete_topic("t")).mentions("may return"));
+  broker.disk().kill();
+  broker.disk().heal();
+  broker.open();
+  CHECK(broker->topics().empty());
+  broker.disk().power_loss(internal::Unsynced::lost);
+  broker.open();
+  CHECK(broker->topics().empty());
+}
+
 }  // namespace
 }  // namespace innsq::test
