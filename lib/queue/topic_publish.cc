@@ -103,6 +103,7 @@ std::optional<MessageId> Topic::publish_plain(Port& port, std::string_view body,
   for (const Route::Target& target : route.targets) {
     LaneQueue& queue = *target.queue;
     if (queue.on_log() || target.inlet->dropping ||
+        (topic.policy_.quota != UINT64_MAX && queue.journaled_bytes() > topic.policy_.quota) ||
         !queue.memory().fits({1, body.size()}, queue.policy().limit)) {
       return std::nullopt;
     }

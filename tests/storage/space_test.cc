@@ -99,8 +99,9 @@ TEST_CASE("requeued messages count toward the quota until they are finished") {
     must(broker->create_topic("t", {.max_backend_bytes = 3 * kStored + kStored / 2}));
     Client client = must(broker->subscribe("t", "c"));
     const std::string body(kBody, 'x');
+    Producer producer = must(broker->producer("t"));
     std::uint64_t accepted = 0;
-    for (; accepted < 10 && broker->publish("t", body).ok(); ++accepted) {
+    for (; accepted < 10 && producer.publish(body).ok(); ++accepted) {
       must(must(client.receive(0s)).requeue(1min));
     }
     CHECK(accepted == (level == Durability::spill ? 4 : 3));  // A publish to memory stores nothing.
