@@ -150,7 +150,10 @@ MessageLog& TopicStore::log(std::string_view lane) {
   return *log;
 }
 
-void TopicStore::retire(std::string_view lane) { retired_.emplace(lane); }
+void TopicStore::retire(std::string_view lane) {
+  log(lane).release();  // The lane may return before its log goes, and then has no backlog.
+  retired_.emplace(lane);
+}
 
 void TopicStore::stage(StoredTopic topic, ByName<StoredChannel> channels, ByName<Position> needed) {
   for (const auto& [name, channel] : channels) {

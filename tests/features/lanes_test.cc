@@ -233,6 +233,19 @@ TEST_CASE("lanes that come and go keep what is pending, and bring nothing back a
   CHECK(sorted(drain(client)) == Bodies{"queued", "scheduled"});
 }
 
+TEST_CASE("a lane that returns after its stored backlog expired delivers again") {
+  Rig rig(Storage::roomy, {.mem_queue_size = 0});
+  Client client = rig.client();
+  must(rig->pause_topic("t"));
+  for (const std::string& lane : numbered(max_lanes)) rig.publish(lane, {.ttl = 1ms, .lane = lane});
+  rig.advance(500ms);
+  rig.publish("retires the others", {.ttl = 1ms, .lane = "canary"});
+  rig.advance(100ms);
+  must(rig->unpause_topic("t"));
+  rig.publish("returned", {.lane = numbered(1).front()});
+  CHECK(drain(client) == Bodies{"returned"});
+}
+
 TEST_CASE("10,000 lane switches under load lose nothing and settle each message once") {
   constexpr std::size_t kSwitches = 10'000;
   constexpr std::size_t kMessages = 2 * kSwitches;
