@@ -128,6 +128,8 @@ void Topic::update_holding() {
   }
   for_each_lane([](Lane& lane) { lane.release_backlog(); });
   if (schedule_ == nullptr) return;
+  // An ephemeral channel has made no commit, and a restart would find these in the backlog again.
+  if (context_->journal != nullptr && schedule_->size() > 0) context_->mark_dirty();
   schedule_->release();
   while (fire_some()) {
   }

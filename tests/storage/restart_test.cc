@@ -234,6 +234,15 @@ TEST_CASE("making and using ephemeral things writes nothing") {
   CHECK(broker.disk().bytes_written() == written);
 }
 
+TEST_CASE("scheduled messages that an ephemeral channel took over do not return") {
+  StoredBroker broker;
+  must(broker->publish("t", "scheduled", {.delay = 1min}));
+  broker.restart();
+  const Client client = must(broker->subscribe("t", "c#ephemeral"));
+  broker.restart();
+  CHECK(stats_of(*broker, "t").depth == 0);
+}
+
 TEST_CASE("a plain channel of an ephemeral topic spills, and its files go at a close or crash") {
   StoredBroker broker({.mem_queue_size = 1});
   must(broker->create_channel("e#ephemeral", "c"));
