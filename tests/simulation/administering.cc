@@ -95,7 +95,7 @@ void Simulation::configure_topic(const std::string& topic) {
   if (!administer(topic, "", Target::is_created, call)) return;
   TopicModel& model = ensure_topic(topic);
   model.durability = options.durability.value_or(model.durability);
-  if (options.max_backend_bytes) model.has_quota = options.max_backend_bytes != UINT64_MAX;
+  model.quota = options.max_backend_bytes.value_or(model.quota);
 }
 
 void Simulation::pause_topic(const std::string& topic, bool paused) {

@@ -1,4 +1,4 @@
-// Compares the broker's statistics with the model.
+// Compares the broker's statistics and peeks with the model.
 #include "simulation/simulation.h"
 
 namespace innsq::simulation {
@@ -9,6 +9,41 @@ void require_count(std::string_view field, std::uint64_t reported, std::uint64_t
 }
 
 }  // namespace
+
+void Simulation::peek() {
+  const std::string& topic = pick(setup_.topics);
+  const std::string name = one_in(dice_, 3) ? "" : pick(setup_.channels);
+  const PeekOptions options{.state = one_of(dice_, {MessageState::queued, MessageState::deferred,
+                                                    MessageState::in_flight}),
+                            .count = one_of<std::size_t>(dice_, {1, 10, 10'000})};
+  tell("peek at %d of %s/%s in state %d", options.count, topic, name,
+       static_cast<int>(options.state));
+  const auto peeked = name.empty() ? broker_.peek_topic(topic, options)
+                                   : broker_.peek_channel(topic, name, options);
+  tell_outcome(peeked.status());
+  TopicModel* const model = find_topic(topic);
+  const ChannelModel* const channel = find_channel(topic, name);
+  if (model == nullptr || (channel == nullptr && !name.empty())) {
+    return require_code(peeked.status(), absl::StatusCode::kNotFound);
+  }
+  if (!peeked.ok() && disk_fails()) return;
+  require_ok(peeked.status());
+
+  const bool in_flight = options.state == MessageState::in_flight;
+  if (in_flight) {
+    require_count("the number peeked", peeked->size(),
+                  std::min<std::uint64_t>(options.count, channel ? channel->counts.in_flight : 0));
+  }
+  const Ledger& ledger = channel != nullptr ? channel->ledger : model->backlog();
+  for (const PeekedMessage& message : *peeked) {
+    const Sent& sent = sent_with(message.body);
+    require(message.body == sent.body && message.headers == sent.headers &&
+                message.lane == sent.lane && message.key == sent.key,
+            "a peek shows message %d changed", sent.serial);
+    require(in_flight || ledger.owes(sent) || ledger.is_ghost(sent) || sent.may_have_expired(now_),
+            "a peek shows message %d, which does not wait", sent.serial);
+  }
+}
 
 void Simulation::audit() {
   const Stats stats = broker_.stats();

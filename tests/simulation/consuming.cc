@@ -140,14 +140,19 @@ std::size_t Simulation::receive(Receiver& receiver, std::size_t max) {
   return messages.size();
 }
 
-void Simulation::note_delivery(Receiver& receiver, Message message) {
-  const std::string_view body = message.body();
+Sent& Simulation::sent_with(std::string_view body) {
   Serial serial = sent_.size();
   std::from_chars(body.data(), body.data() + body.size(), serial);
   require(serial < sent_.size(), "a message came that nobody published");
+  return sent_[serial];
+}
+
+void Simulation::note_delivery(Receiver& receiver, Message message) {
+  const std::string_view body = message.body();
+  Sent& sent = sent_with(body);
+  const Serial serial = sent.serial;
   if (story_ != nullptr)
     *story_ += absl::StrFormat("    -> message %d, attempt %d\n", serial, message.attempts());
-  Sent& sent = sent_[serial];
   require(body == sent.body && message.headers() == sent.headers && message.lane() == sent.lane &&
               message.timestamp() == sent.published.wall && message.topic() == receiver.topic_name,
           "message %d has changed on its way", serial);
@@ -194,7 +199,7 @@ void Simulation::answer() {
   if (kind == 0) return touch(*chosen);
   const bool was_in_flight = chosen->in_flight;
   if (kind <= 3) {
-    requeue(*chosen, kind == 1);
+    requeue(*chosen, static_cast<Requeue>(kind - 1));
   } else {
     finish(*chosen);
   }
@@ -220,12 +225,15 @@ void Simulation::finish(Delivery& delivery) {
   delivery.end_flight();
 }
 
-void Simulation::requeue(Delivery& delivery, bool by_dropping_it) {
+void Simulation::requeue(Delivery& delivery, Requeue how) {
+  const bool by_dropping_it = how == Requeue::by_letting_go;
   const Duration delay = by_dropping_it || dice_.toss() ? 0s : some_time(dice_);
   tell("client %d %s %d, delay %d ns", delivery.receiver->number,
        by_dropping_it ? "lets go of" : "requeues", delivery.copy.sent->serial, delay.count());
   if (by_dropping_it) {
     const Message dropped = std::move(delivery.message);
+  } else if (how == Requeue::without_backoff) {
+    require_code(delivery.message.requeue_without_backoff(delay), delivery.answer_code());
   } else {
     require_code(delivery.message.requeue(delay), delivery.answer_code());
   }

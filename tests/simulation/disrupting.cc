@@ -43,6 +43,10 @@ void Simulation::step_wall_clock() {
   now_.wall += forward ? by : -by;
   now_.highest_wall = std::max(now_.highest_wall, now_.wall);
   clock_->set_wall_time(now_.wall);
+  if (forward) return;
+  for (auto& [name, topic] : topics_) {
+    topic.for_each_ledger([&](Ledger& ledger) { ledger.allow_for_step_back(by, now_); });
+  }
 }
 
 void Simulation::break_disk() {

@@ -174,4 +174,13 @@ void Ledger::allow_for_steps_back(const Now& now) {
   }
 }
 
+// After a crash, a message that had come due may be back in the schedule, where it follows the
+// wall clock again.
+void Ledger::allow_for_step_back(Duration by, const Now& now) {
+  for (auto& [serial, copy] : waiting_) {
+    const bool read_back = copy.sent->published.restarts != now.restarts;
+    if (read_back && copy.sent->follows_wall && copy.due_by != forever) copy.due_by += by;
+  }
+}
+
 }  // namespace innsq::simulation

@@ -71,6 +71,7 @@ class Ledger {
   void crash(Durability needed);
   void restart(const Now& now);
   void allow_for_steps_back(const Now& now);
+  void allow_for_step_back(Duration by, const Now& now);
   [[nodiscard]] const std::set<const Sent*>& ghosts() const { return ghosts_; }
 
  private:

@@ -71,10 +71,12 @@ void Simulation::publish() {
        first.serial, batch.size(), name, producer, first.lane, first.key,
        first.follows_wall ? "at" : "delay", (first.due.value_or(now_.wall) - now_.wall).count(),
        options.ttl.count());
+  const bool must_refuse = setup_.looks && first.lane.empty() && is_past_quota(name);
   std::optional<MessageId> id;
   const absl::Status status = send(sender, name, batch, options, id);
   tell_outcome(status);
   if (!status.ok()) return note_refusal(status, name, batch);
+  require(!must_refuse, "a publish was accepted past the quota");
 
   TopicModel& topic = ensure_topic(name);
   for (Sent* const sent : batch) {
@@ -145,7 +147,8 @@ bool Simulation::is_at_a_limit(const std::string& topic, std::span<Sent* const> 
   const BrokerOptions defaults;
   const BrokerOptions& limits = setup_.broker;
   TopicModel& model = topics_.at(topic);
-  if (setup_.lanes.size() > max_lanes || (setup_.has_disk && model.has_quota)) return true;
+  if (setup_.lanes.size() > max_lanes || (setup_.has_disk && model.quota != UINT64_MAX))
+    return true;
   const bool all_is_stored = setup_.has_disk && !is_ephemeral(topic) &&
                              setup_.channels.back().find('#') == std::string::npos &&
                              setup_.odds.dropping == 0;
@@ -165,6 +168,18 @@ bool Simulation::is_at_a_limit(const std::string& topic, std::span<Sent* const> 
     const auto& [name, channel] = entry;
     return channel.overflow == Overflow::reject &&
            depth_of(*stats.find(topic, name), batch.front()->lane) + more > channel.mem_queue_size;
+  });
+}
+
+// The statistics have no stored bytes for each lane, so this looks at channels with only one.
+bool Simulation::is_past_quota(const std::string& topic) {
+  TopicModel* const model = find_topic(topic);
+  if (model == nullptr || model->quota == UINT64_MAX || model->is_holding()) return false;
+  const Stats stats = broker_.stats();
+  return std::ranges::any_of(model->channels(), [&](const auto& entry) {
+    const ChannelStats& channel = *stats.find(topic, entry.first);
+    return entry.second.overflow == Overflow::reject && channel.lanes.size() == 1 &&
+           channel.backend_bytes > model->quota;
   });
 }
 

@@ -95,6 +95,7 @@ Setup make_setup(std::uint64_t seed) {
                 .sampling = odds() * 4,
                 .quota = odds(),
                 .listener = odds()};
+  setup.looks = one_in(dice, 3);
   return setup;
 }
 

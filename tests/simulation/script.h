@@ -86,6 +86,8 @@ struct Setup {
   std::vector<std::string> channels{};
   std::vector<std::string> lanes{};
   Odds odds{};
+  // It peeks, and reads statistics before a publish. Most do not, since that warms caches.
+  bool looks = false;
 };
 
 [[nodiscard]] Setup make_setup(std::uint64_t seed);

@@ -55,7 +55,7 @@ void Simulation::play(Action action) {
     case Action::doom: return disk_.fail_power_at(disk_.steps() + dice_.below(30));
     case Action::break_disk: return break_disk();
     case Action::heal_disk: return heal_disk();
-    case Action::audit: return audit();
+    case Action::audit: return setup_.looks && dice_.toss() ? peek() : audit();
   }
   // clang-format on
 }
@@ -70,7 +70,7 @@ void Simulation::drain_everything() {
   disk_.fail_power_at(UINT64_MAX);
   heal_disk();
   while (!held_.empty()) {
-    requeue(held_.back(), true);
+    requeue(held_.back(), Requeue::by_letting_go);
     held_.pop_back();
   }
   const auto old_receivers = std::exchange(receivers_, {});

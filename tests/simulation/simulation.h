@@ -90,6 +90,7 @@ class Simulation {
   void note_refusal(const absl::Status& status, const std::string& topic,
                     std::span<Sent* const> batch);
   [[nodiscard]] bool is_at_a_limit(const std::string& topic, std::span<Sent* const> batch);
+  [[nodiscard]] bool is_past_quota(const std::string& topic);
   void check_limits_held(const std::string& topic, const Sent& sent);
   void replace_producer(Sender& sender);
   void cancel();
@@ -104,12 +105,14 @@ class Simulation {
   void set_window(Receiver& receiver);
   void set_lane(Receiver& receiver);
   std::size_t receive(Receiver& receiver, std::size_t max);
+  [[nodiscard]] Sent& sent_with(std::string_view body);
   void note_delivery(Receiver& receiver, Message message);
   void check_nothing_is_due(Receiver& receiver);
   void drain(Receiver& receiver);
   void answer();
   void finish(Delivery& delivery);
-  void requeue(Delivery& delivery, bool by_dropping_it);
+  enum class Requeue : std::uint8_t { by_letting_go, plain, without_backoff };
+  void requeue(Delivery& delivery, Requeue how);
   void touch(Delivery& delivery);
   void hand_back(Delivery& delivery, Duration delay) const;
 
@@ -147,6 +150,7 @@ class Simulation {
   [[nodiscard]] absl::Status open();
 
   // auditing.cc
+  void peek();
   void audit();
   void audit(const TopicStats& stats, TopicModel& topic);
   void audit(const ChannelStats& stats, ChannelModel& channel);

@@ -41,7 +41,7 @@ class TopicModel {
   using Channels = std::map<std::string, ChannelModel>;
 
   Durability durability = Durability::spill;
-  bool has_quota = false;
+  std::uint64_t quota = UINT64_MAX;
   std::uint64_t message_count = 0;  // Since the broker opened.
 
   [[nodiscard]] Channels& channels() { return channels_; }
