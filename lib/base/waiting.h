@@ -51,13 +51,11 @@ class Patience {
   // Passes a few microseconds, or less if `worth_trying` says so. False once it is time to sleep.
   [[nodiscard]] bool spin(absl::FunctionRef<bool()> worth_trying = [] { return false; });
 
-  void sleep(Signal& signal, Signal::Epoch epoch) {
-    signal.wait(epoch, deadline_);
-    spins_ = 0;
-  }
+  void sleep(Signal& signal, Signal::Epoch epoch);
 
  private:
   Instant deadline_;
+  Instant spin_until_{};
   int spins_ = 0;
 };
 

@@ -52,6 +52,12 @@ Peeked peek_in(Registry* registry, std::string_view topic, const PeekOptions& op
 
 absl::StatusOr<MessageId> publish_one(Registry* registry, std::string_view topic,
                                       std::string_view body, const PublishOptions& options) {
+  if (registry != nullptr && internal::may_take_short_path(*registry, body, options)) [[likely]] {
+    if (const auto found = registry->find(topic)) {
+      const Time timestamp = registry->context().clock.stamp();
+      if (const auto id = Topic::publish_plain(found->shared_port(), body, timestamp)) return *id;
+    }
+  }
   const CallScope scope;
   internal::Request request({&body, 1}, false, options);
   INNSQ_RETURN_IF_ERROR(check_call(registry, topic));

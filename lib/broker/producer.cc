@@ -28,14 +28,9 @@ bool is_intercepted(const Publisher* publisher) {
 // The shortest way, which most publishes take. If it gives no id, it has done nothing.
 std::optional<MessageId> send_plain(const Publisher& publisher, std::string_view body,
                                     const PublishOptions& options) {
-  const internal::BrokerContext& broker = publisher.registry().context();
-  if (!internal::is_plain(options) || body.empty() || body.size() > broker.options.max_msg_size ||
-      internal::intercepts(publisher.registry()) || broker.observer != nullptr ||
-      publisher.registry().is_closed()) {
-    return std::nullopt;
-  }
-  const CallScope scope;
-  return internal::Topic::publish_plain(publisher.port(), body, broker.clock.stamp());
+  if (!internal::may_take_short_path(publisher.registry(), body, options)) return std::nullopt;
+  return internal::Topic::publish_plain(publisher.port(), body,
+                                        publisher.registry().context().clock.stamp());
 }
 
 absl::StatusOr<MessageId> send_one(Publisher* publisher, std::string_view body,

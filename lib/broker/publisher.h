@@ -6,14 +6,22 @@
 #include <string>
 
 #include "broker/completions.h"
+#include "broker/interception.h"
+#include "broker/registry.h"
 #include "broker/request.h"
 #include "queue/topic.h"
 
 namespace innsq::internal {
 
-class Registry;
+// Whether Topic::publish_plain may have it: it is valid, and nobody has to see it on its way.
+[[nodiscard]] inline bool may_take_short_path(const Registry& registry, std::string_view body,
+                                              const PublishOptions& options) {
+  const BrokerContext& broker = registry.context();
+  return is_plain(options) && !body.empty() && body.size() <= broker.options.max_msg_size &&
+         !intercepts(registry) && broker.observer == nullptr && !registry.is_closed();
+}
 
-// All that most publishes need. A scheduled one goes the slow way.
+// All that most other publishes need. A scheduled one goes the slow way.
 [[nodiscard]] inline Outcome first_try(Port& port, Publication& publication) {
   return publication.due.has_value() ? Outcome::unprepared : Topic::publish_now(port, publication);
 }

@@ -39,6 +39,7 @@ class Registry {
   absl::Status with_topic(std::string_view name, const TopicOptions& options, TopicCall call);
   absl::Status with_existing_topic(std::string_view name, TopicCall call);
 
+  [[nodiscard]] std::shared_ptr<Topic> find(std::string_view name);  // Null if there is none.
   [[nodiscard]] absl::Status no_such_topic(std::string_view name) const;
 
   // Shows it the topics there are, and each new one until unfollow, which needs no CallScope.
@@ -52,7 +53,7 @@ class Registry {
 
  private:
   absl::Status recover();
-  [[nodiscard]] std::shared_ptr<Topic> find(std::string_view name);
+
   absl::StatusOr<std::shared_ptr<Topic>> find_or_create(std::string_view name,
                                                         const TopicOptions& options);
   absl::Status close_topics();

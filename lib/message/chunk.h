@@ -65,7 +65,12 @@ class Chunk {
   [[nodiscard]] bool is_pooled() const { return pooled_size_ != 0; }
 
   // Relaxed: the caller holds a reference already.
-  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
+  void retain(std::uint64_t count = 1) { references_.fetch_add(count, std::memory_order_relaxed); }
+
+  // Whether the caller's `count` references are all. Acquire, for the same reason as release.
+  [[nodiscard]] bool has_only(std::uint64_t count) const {
+    return references_.load(std::memory_order_acquire) == count;
+  }
 
   // Acquire-release: every reader is done before the block is written again.
   void release(std::uint64_t count) {

@@ -32,10 +32,15 @@ const Record* ChunkWriter::write_elsewhere(const MessageView& message, std::uint
         Chunk::create(origin_, pooled ? ChunkPool::round_up(needed) : needed, pooled, references);
     return Record::write(*own, kFirstRecord, message);
   }
-  retire();
-  size_ = std::clamp(std::max(2 * size_, std::bit_ceil(needed)), ChunkPool::kSmallest,
-                     Chunk::kLargestShared);
-  chunk_ = Chunk::create(origin_, size_, true, kWritersReferences);
+  if (needed <= size_ && chunk_->has_only(kWritersReferences - lent_)) {
+    // Its readers keep up, so it need not grow, and thousands of quiet topics stay small.
+    chunk_->retain(lent_);
+  } else {
+    retire();
+    size_ = std::clamp(std::max(2 * size_, std::bit_ceil(needed)), ChunkPool::kSmallest,
+                       Chunk::kLargestShared);
+    chunk_ = Chunk::create(origin_, size_, true, kWritersReferences);
+  }
   used_ = needed;
   lent_ = references;
   return Record::write(*chunk_, kFirstRecord, message);

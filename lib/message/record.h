@@ -62,6 +62,15 @@ class Record {
   const std::size_t offset_;  // From its chunk.
 };
 
+// The start of its body, guessed to have `size` bytes. It does not read the record.
+inline void prefetch_body(const Record* record, std::uint64_t size) {
+  const char* const head = reinterpret_cast<const char*>(record);
+  if (record == nullptr || size <= kCacheLine) return;
+  __builtin_prefetch(head + kCacheLine);
+  __builtin_prefetch(head + 2 * kCacheLine);
+  __builtin_prefetch(head + 3 * kCacheLine);
+}
+
 struct ReleaseRecord {
   void operator()(const Record* record) const { record->chunk().release(1); }
 };

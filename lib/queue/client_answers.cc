@@ -14,6 +14,7 @@ void ClientCore::settle_finished(Window::Index slot) {
       [[unlikely]] {
     note_finished(settled);
   }
+  prefetch_body(settled.upcoming, settled.record->size());
   ++finished_by_lane_[settled.lane];
   ++finished_;
   window_.revoke(slot);
@@ -129,6 +130,9 @@ void ClientCore::time_out() {
   {
     const std::lock_guard lock(lock_);
     const Instant now = clock_.now();
+    if (std::exchange(shares_term_, false) && now > term_.start) {
+      window_.restart(term_, {now, plus(now, settings_.timeout)});
+    }
     if (fetched_until_ <= now) give_back_fetched();
     if (!fetched_.empty()) timer_.arm(fetched_until_);
     while (window_.in_flight() > 0) {

@@ -106,11 +106,17 @@ bool ClientCore::attempt(std::span<Delivery> out, Stance stance, std::size_t& co
   return count;
 }
 
-Window::Term ClientCore::start_timeout() {
+Window::Term ClientCore::start_timeout() { return shares_term_ ? term_ : read_term(); }
+
+Window::Term ClientCore::read_term() {
+  constexpr std::uint32_t kBurst = 128;  // Receives within one tick of the coarse clock.
   const Instant start = clock_.start_of(settings_.timeout);
-  const Instant deadline = plus(start, settings_.timeout);
-  timer_.arm(deadline);
-  return {start, deadline};
+  same_starts_ = start == term_.start ? same_starts_ + 1 : 0;
+  term_ = {start, plus(start, settings_.timeout)};
+  // A coarse start lies ahead, so it serves until then, when the timer ends the sharing.
+  shares_term_ = same_starts_ == kBurst && start > clock_.now();
+  timer_.arm(shares_term_ ? start : term_.deadline);
+  return term_;
 }
 
 [[gnu::flatten]] std::size_t ClientCore::fill_plain(std::span<Delivery> out) {
@@ -122,10 +128,11 @@ Window::Term ClientCore::start_timeout() {
   const Window::Term term = start_timeout();
   auto next = out.begin();
   const std::size_t most = std::min(out.size(), max_in_flight_ - window_.in_flight());
-  const std::size_t count =
-      queue->memory().take_plain(most, [&](const Record* record, std::uint32_t attempts) {
-        *next++ = {record, window_.add(record, one_more(attempts), term), one_more(attempts)};
-      });
+  const std::size_t count = queue->memory().take_plain(most, [&](const Record* record,
+                                                                 std::uint32_t attempts,
+                                                                 const Record* upcoming) {
+    *next++ = {record, window_.add(record, one_more(attempts), term, upcoming), one_more(attempts)};
+  });
   delivered_ += count;
   return count;
 }
@@ -152,7 +159,9 @@ std::size_t ClientCore::fill(std::span<Delivery> out) {
     if (is_journaled(envelope.ticket)) topic_.mark_dirty();  // For its attempts.
     const Record* const record = envelope.record.release();
     const std::uint32_t attempts = one_more(envelope.attempts);
-    out[count++] = {record, window_.add(record, attempts, term, envelope.ticket, queue->index()),
+    out[count++] = {record,
+                    window_.add(record, attempts, term, queue->memory().upcoming(), envelope.ticket,
+                                queue->index()),
                     attempts};
   }
   delivered_ += count - plain;

@@ -118,6 +118,7 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
   [[nodiscard]] std::size_t fill(std::span<Delivery> out);
   [[nodiscard]] std::size_t fill_plain(std::span<Delivery> out);
   [[nodiscard]] Window::Term start_timeout();
+  [[nodiscard]] Window::Term read_term();
   [[nodiscard]] std::size_t fill_ahead(std::span<Delivery> out);
   void take_fetched(Delivery& out) {
     out = fetched_.back();
@@ -151,6 +152,9 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
   bool draining_ = false;  // Under the channel's lock, like on_drained_.
   std::atomic<bool> observes_finishes_{false};
   std::atomic<bool> expects_plain_{true};  // Like its last delivery. Relaxed: it is only a guess.
+  bool shares_term_ = false;               // In a burst, deliveries take term_ and read no clock.
+  Window::Term term_{};                    // Of the latest delivery.
+  std::uint32_t same_starts_ = 0;
   std::uint64_t delivered_ = 0;
   std::uint64_t finished_ = 0;
   std::uint64_t requeued_ = 0;

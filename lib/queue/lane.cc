@@ -82,17 +82,34 @@ Outcome Lane::publish(Route& route, Publication& publication) {
   if (outcome == Outcome::accepted && needs_log) outcome = append(publication);
   if (outcome != Outcome::accepted) return outcome;
 
-  const auto readers = static_cast<std::uint64_t>(std::ranges::count_if(
-      route.targets, [](const Route::Target& target) { return !target.queue->on_log(); }));
-  if (readers > 0) {
-    const Batch& batch = publication.batch;
-    route.records.resize(batch.size());
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      route.records[i] = route.writer.write(batch[i], readers);
+  fan_out(route, publication);
+  return Outcome::accepted;
+}
+
+void Lane::fan_out(Route& route, const Publication& publication) {
+  // A large batch goes in pieces, so that clients read each while it is still in the cache.
+  constexpr std::uint64_t kPieceBytes = std::uint64_t{64} << 10U;
+  std::uint64_t readers = 0;
+  for (const Route::Target& target : route.targets) {
+    target.inlet->arrived.add(publication.load.count);
+    if (target.queue->on_log()) {
+      announce(*target.queue);
+    } else {
+      ++readers;
     }
   }
-  for (Route::Target& target : route.targets) deliver(target, route, publication);
-  return Outcome::accepted;
+  const Batch& batch = publication.batch;
+  for (std::size_t next = 0; readers > 0 && next < batch.size();) {
+    Load piece;
+    route.records.clear();
+    for (; next < batch.size() && piece.bytes < kPieceBytes; ++next) {
+      piece =
+          piece + Load::of(route.records.emplace_back(route.writer.write(batch[next], readers)));
+    }
+    for (Route::Target& target : route.targets) {
+      if (!target.queue->on_log()) deliver(target, route, piece);
+    }
+  }
 }
 
 Outcome Lane::check_room(Route& route, Publication& publication, bool& needs_log) const {
@@ -177,12 +194,9 @@ Outcome Lane::append(Publication& publication) {
   return Outcome::accepted;
 }
 
-void Lane::deliver(Route::Target& target, const Route& route, const Publication& publication) {
+void Lane::deliver(Route::Target& target, const Route& route, Load load) {
   LaneQueue& queue = *target.queue;
   const QueuePolicy& policy = queue.policy();
-  target.inlet->arrived.add(publication.load.count);
-  if (queue.on_log()) return announce(queue);
-
   if (durable_ && policy.journal != nullptr) [[unlikely]] {
     // A channel that never reads the log keeps its share of a durable topic in the journal.
     const std::lock_guard lock(queue.channel());
@@ -190,7 +204,7 @@ void Lane::deliver(Route::Target& target, const Route& route, const Publication&
       queue.admit(LaneQueue::Line::fresh, {copy_out(*RecordRef(record)), 0, kOwed});
     }
   } else if (target.has_room && !target.inlet->dropping) [[likely]] {
-    queue.memory().enqueue(*target.inlet, route.records, publication.load);
+    queue.memory().enqueue(*target.inlet, route.records, load);
   } else if (policy.overflow == Overflow::drop_oldest && policy.limit.count > 0) {
     deliver_over_oldest(target, route);
   } else {

@@ -35,7 +35,7 @@ struct Route {
 
   ChunkWriter writer;
   std::vector<Target> targets{};
-  std::vector<const Record*> records{};  // Of the publish under way.
+  std::vector<const Record*> records{};  // Of the piece of a publish that is under way.
 };
 
 class Lane {
@@ -91,7 +91,8 @@ class Lane {
   [[nodiscard]] Outcome check_room(Route& route, Publication& publication, bool& needs_log) const;
   [[nodiscard]] Outcome check_quota(const LaneQueue& queue, Publication& publication) const;
   [[nodiscard]] Outcome append(Publication& publication);
-  void deliver(Route::Target& target, const Route& route, const Publication& publication);
+  void fan_out(Route& route, const Publication& publication);
+  void deliver(Route::Target& target, const Route& route, Load load);  // Of route.records.
   void deliver_over_oldest(Route::Target& target, const Route& route);
   void deliver_what_fits(Route::Target& target, const Route& route);
   void announce(LaneQueue& queue) const;

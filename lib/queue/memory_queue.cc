@@ -32,18 +32,6 @@ namespace {
 // The most that one Producer's turn takes.
 constexpr std::size_t kTurn = 64;
 
-// A lock lies between one body's use and the next, so their cache misses would come one by one.
-// A Producer's next record mostly shows where this one ends, without a look at it.
-void prefetch(const Record* record, const Record* next) {
-  constexpr std::uintptr_t kMost = 4 * kCacheLine;
-  const std::uintptr_t span =
-      reinterpret_cast<std::uintptr_t>(next) - reinterpret_cast<std::uintptr_t>(record);
-  __builtin_prefetch(record);
-  for (std::size_t at = kCacheLine; at < std::min(span, kMost); at += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const char*>(record) + at);
-  }
-}
-
 }  // namespace
 
 struct MemoryQueue::Queue : moodycamel::ConcurrentQueue<const Record*, QueueTraits> {
@@ -91,8 +79,13 @@ void MemoryQueue::enqueue(Inlet& inlet, std::span<const Record* const> records, 
     const std::size_t count =
         queue_->try_dequeue_bulk_from_producer(*inlet->sub_queue, records.begin(), kTurn);
     for (std::size_t i = 0; i < count; ++i) {
-      prefetch(records[i], records[std::min(i + 1, count - 1)]);
+      __builtin_prefetch(records[i]);
       fresh_.push({RecordRef(records[i])});
+    }
+    // No finish has seen these. The next record mostly shows where one ends, without a look at it.
+    for (std::size_t i = 0; i < kPrefetchDistance && i + 1 < count; ++i) {
+      prefetch_body(records[i], reinterpret_cast<std::uintptr_t>(records[i + 1]) -
+                                    reinterpret_cast<std::uintptr_t>(records[i]));
     }
     if (count > 0) return count;
   }

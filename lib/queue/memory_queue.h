@@ -77,6 +77,14 @@ class MemoryQueue {
   // So many fresh messages from the front include the oldest of each Producer.
   [[nodiscard]] std::size_t round_length() const;
 
+  // A lock lies between one body's use and the next, so their cache misses would come one by one.
+  // Finishing a message therefore prefetches the body that is this many behind it. Null if none.
+  static constexpr std::size_t kPrefetchDistance = 4;
+  [[nodiscard]] const Record* upcoming(std::size_t after = 0) const {
+    const std::size_t index = after + kPrefetchDistance;
+    return index < fresh_.size() ? fresh_[index].record.get() : nullptr;
+  }
+
   // After head has given an envelope.
   Envelope pop(Line line) {
     Envelope envelope = list(line).pop();
@@ -84,8 +92,8 @@ class MemoryQueue {
     return envelope;
   }
   // Takes up to `most` messages that need no care, and returns how many: first deliveries that are
-  // not stored, cannot expire, and have no requeue to take turns with. Calls take(record, attempts)
-  // for each, which gets its reference.
+  // not stored, cannot expire, and have no requeue to take turns with. Calls
+  // take(record, attempts, upcoming) for each, which gets its reference.
   template <class Take>
   std::size_t take_plain(std::size_t most, Take take) {
     if (has_retries() || head(Line::fresh) == nullptr) return 0;
@@ -94,7 +102,8 @@ class MemoryQueue {
       Envelope& next = fresh_[taken.count];
       if (next.ticket != kNoTicket || !next.record->extras().empty()) break;
       taken.bytes += next.record->size();
-      take(next.record.release(), next.attempts);
+      const Record* const later = upcoming(taken.count);
+      take(next.record.release(), next.attempts, later);
     }
     fresh_.drop(taken.count);
     release(taken);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/callbacks.h"
 #include "base/errors.h"
 #include "innsq/lane.h"
 #include "queue/topic.h"
@@ -90,6 +91,7 @@ Outcome Topic::publish_now(Port& port, Publication& publication) {
 }
 
 std::optional<MessageId> Topic::publish_plain(Port& port, std::string_view body, Time timestamp) {
+  std::optional<CallScope> scope;  // Only a wake-up needs one. It ends after the lock.
   const std::lock_guard lock(port.lock);
   if (port.topic == nullptr) return std::nullopt;
   const Topic& topic = *port.topic;
@@ -122,6 +124,7 @@ std::optional<MessageId> Topic::publish_plain(Port& port, std::string_view body,
   for (const Route::Target& target : route.targets) {
     LaneQueue& queue = *target.queue;
     if (queue.is_wanted()) [[unlikely]] {
+      if (!scope.has_value()) scope.emplace();
       queue.channel().wake(queue);
     }
   }

@@ -1,6 +1,7 @@
 // A client's deliveries in flight: a table of slots, linked in the order of their deadlines.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -21,7 +22,8 @@ class Window {
   };
 
   struct Slot {
-    const Record* record = nullptr;  // The Message owns the reference. Null when revoked or free.
+    const Record* record = nullptr;    // The Message owns the reference. Null when revoked or free.
+    const Record* upcoming = nullptr;  // A later one, to prefetch. It may be gone.
     Instant delivered{};
     Instant deadline{};
     std::uint32_t attempts = 0;
@@ -41,13 +43,15 @@ class Window {
   // The deadline is no earlier than any other. Field by field: a copy of a whole Slot that was just
   // written would stall the processor.
   [[nodiscard]] Index add(const Record* record, std::uint32_t attempts, Term term,
-                          Ticket ticket = kNoTicket, LaneIndex lane = kBaseline) {
+                          const Record* upcoming, Ticket ticket = kNoTicket,
+                          LaneIndex lane = kBaseline) {
     if (free_ == kNone) [[unlikely]] {
       grow();
     }
     const Index index = std::exchange(free_, slots_[free_].next);
     Slot& slot = slots_[index];
     slot.record = record;
+    slot.upcoming = upcoming;
     slot.delivered = term.start;
     slot.deadline = term.deadline;
     slot.attempts = attempts;
@@ -69,6 +73,16 @@ class Window {
       previous = slots_[previous].previous;
     }
     link_after(previous, index);
+  }
+
+  // For deliveries that were given `term`, but may have been made as late as `later` starts.
+  void restart(Term term, Term later) {
+    for (Index index = last_; index != kNone && slots_[index].deadline >= term.deadline;
+         index = slots_[index].previous) {
+      Slot& slot = slots_[index];
+      if (slot.delivered == term.start) slot.delivered = later.start;
+      slot.deadline = std::max(slot.deadline, later.deadline);
+    }
   }
 
   // Ends the delivery. The slot stays taken until free.
