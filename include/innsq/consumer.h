@@ -54,10 +54,15 @@ struct ConsumerOptions {
   Duration default_requeue_delay = std::chrono::seconds(1);  // Times the attempts.
   Duration max_requeue_delay = std::chrono::minutes(15);
 
+  // As in go-nsq, a failure raises the backoff level by 1 unless that level's wait is above
+  // max_backoff_duration, and a finish lowers it by 1. So a maximum below the first wait, which is
+  // twice the multiplier, turns backoff off.
   Duration backoff_multiplier = std::chrono::seconds(1);
   Duration max_backoff_duration{};  // 0: a failure never slows the other messages.
   BackoffStrategy backoff_strategy = BackoffStrategy::exponential;
-  // Your own wait for each level from 1, in place of backoff_multiplier times 2^level.
+  // Your own wait for each level from 1, in place of backoff_multiplier times 2^level. Return
+  // `forever` past your top level: with waits that never pass the maximum the level has no limit,
+  // and recovery takes as long as the outage did.
   std::function<Duration(std::uint32_t level)> backoff_wait{};
 };
 

@@ -1,4 +1,5 @@
 // go-nsq's backoff, level by level.
+#include <algorithm>
 #include <set>
 
 #include "consumer/polled.h"
@@ -160,6 +161,18 @@ TEST_CASE("the user's waits replace the exponential ones") {
   for (const std::uint32_t level : {1U, 2U, 2U}) {
     backing.answer_one(fail);
     backing.sit_out(level, level * 5s);
+  }
+}
+
+TEST_CASE("a wait of forever ends the user's levels, so a long outage needs no long recovery") {
+  const auto up_to_10s = [](std::uint32_t level) -> Duration {
+    return level <= 10 ? level * 1s : forever;
+  };
+  Backing backing({.max_backoff_duration = 1min, .backoff_wait = up_to_10s});
+  for (std::uint32_t failures = 1; failures <= 30; ++failures) {
+    const std::uint32_t level = std::min(failures, 10U);
+    backing.answer_one(fail);
+    backing.sit_out(level, level * 1s);
   }
 }
 
