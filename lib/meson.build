@@ -15,6 +15,10 @@ subdir('store')
 subdir('consumer')
 subdir('admin')
 
+# There is no stable ABI, so the soname holds the minor version too.
+version_parts = meson.project_version().split('.')
+soversion = version_parts[0] + '.' + version_parts[1]
+
 innsq_lib = library(
   'innsq',
   sources,
@@ -23,6 +27,7 @@ innsq_lib = library(
   cpp_args: cpp.get_supported_arguments('-fno-semantic-interposition'),  # Or nothing is inlined.
   override_options: [unity[0], hot_unit],
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 innsq_dep = declare_dependency(

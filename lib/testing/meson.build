@@ -14,6 +14,7 @@ innsq_testing_lib = library(
   ),
   dependencies: innsq_internal_dep,
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
   override_options: unity,
 )
