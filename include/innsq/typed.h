@@ -5,7 +5,8 @@
 //     Order decode(std::string_view body) const;   // Or absl::StatusOr<Order>.
 //   };
 //   innsq::TypedProducer<Order, OrderCodec> orders(*broker.producer("orders"));
-//   broker.consume("orders", "billing", innsq::typed_handler<Order>(OrderCodec(), charge));
+//   auto consumer =
+//       broker.consume("orders", "billing", innsq::typed_handler<Order>(OrderCodec(), charge));
 //
 // A codec may fail by an error or an exception, and may be called from several threads at once.
 // A body cannot be empty, so a value that encodes to "", as a protobuf of all defaults does, is
