@@ -41,7 +41,8 @@ class Registry;
 //
 // Any call may fail with InvalidArgument for a bad name, or Cancelled once the broker is closed or
 // moved from. With a backend, a change to a topic or channel is stored before the call returns; if
-// that fails, the call returns the Backend's error and changes nothing.
+// that fails, the call returns the Backend's error and changes nothing, except that delete_topic
+// deletes anyway, and a topic that the call created on first use may stay.
 class Broker {
  public:
   Broker();  // Memory only, with the defaults.
@@ -71,6 +72,7 @@ class Broker {
 
   // Ok: no channel gets that scheduled message, even after a crash. NotFound: none is pending.
   // InvalidArgument: the key is empty, or longer than 1,024 bytes.
+  // If only its sync fails, it returns that error and cancels, but power loss may undo that.
   absl::Status cancel(std::string_view topic, std::string_view key);
 
   // All but create_topic are NotFound for a topic that does not exist.
