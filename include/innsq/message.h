@@ -20,7 +20,8 @@ class ClientCore;
 class Record;
 }  // namespace internal
 
-// Unique within a topic, across restarts too. The ids of one Producer rise.
+// Unique within a topic, across restarts too. But a topic of which nothing is stored, such as a
+// deleted or ephemeral one, may start from 1 again after a restart. The ids of one Producer rise.
 enum class MessageId : std::uint64_t {};
 
 // 16 hex digits, as in NSQ.
