@@ -28,7 +28,7 @@ std::size_t History::add_message(std::string_view topic, std::string_view lane,
                                .headers = headers_of(message.extras),
                                .lane = std::string(lane),
                                .key = std::string(key_of(message.extras)),
-                               .time = message.timestamp,
+                               .timestamp = message.timestamp,
                                .due = message.timestamp};
   if (const Time expiry = expiry_of(message.extras); expiry != kNeverExpires) {
     published.expires = expiry;

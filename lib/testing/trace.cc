@@ -49,8 +49,8 @@ std::string options_of(const testing::Published& message) {
   std::string text;
   if (!message.lane.empty()) text += " lane " + quote(message.lane);
   if (!message.key.empty()) text += " key " + quote(message.key);
-  if (message.due != message.time) {
-    text += " due in " + format_seconds(between(message.time, message.due));
+  if (message.due != message.timestamp) {
+    text += " due in " + format_seconds(between(message.timestamp, message.due));
   }
   if (message.expires.has_value()) {
     text += " ttl " + format_seconds(between(message.due, *message.expires));

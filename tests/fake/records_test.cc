@@ -22,7 +22,7 @@ TEST_CASE("a published message is recorded with its headers, lane, key and times
   CHECK(all[0].header("missing") == std::nullopt);
   CHECK(all[0].lane == "canary");
   CHECK(all[0].key == "k");
-  CHECK(all[0].time == start);
+  CHECK(all[0].timestamp == start);
   CHECK(all[0].due == start + 5s);
   CHECK(all[0].expires == start + 65s);
   CHECK(all[1].due == start + 1h);

@@ -20,8 +20,8 @@ struct Published {
   std::vector<Header> headers{};
   std::string lane{};  // Empty: the baseline.
   std::string key{};
-  Time time{};                    // Of the publish.
-  Time due{};                     // Equal to `time` unless it is scheduled.
+  Time timestamp{};               // Of the publish.
+  Time due{};                     // Equal to `timestamp` unless it is scheduled.
   std::optional<Time> expires{};  // With a ttl.
   bool cancelled = false;         // By Broker::cancel, or by a later message with its key.
 
