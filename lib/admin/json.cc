@@ -134,8 +134,8 @@ Json topic_json(const Selected& selected, bool include_clients) {
   return json;
 }
 
-void add_contents(Json& json, const PeekedMessage& message, std::size_t max_body_size) {
-  const std::string body = message.body.substr(0, max_body_size);
+void add_contents(Json& json, const PeekedMessage& message, std::size_t cut_body_at) {
+  const std::string body = message.body.substr(0, cut_body_at);
   json["body"] = body;
   json["body_base64"] = absl::Base64Escape(body);
   json["key"] = message.key;
@@ -169,7 +169,7 @@ std::string info_json(const Authority& host, Time start, const AdminOptions& opt
 }
 
 std::string peek_json(std::span<const PeekedMessage> messages, bool truncated, bool show_bodies,
-                      std::size_t max_body_size) {
+                      std::size_t cut_body_at) {
   Json list = Json::array();
   for (const PeekedMessage& message : messages) {
     Json& json = list.emplace_back();
@@ -179,7 +179,7 @@ std::string peek_json(std::span<const PeekedMessage> messages, bool truncated, b
         {"client_id", message.client},  {"body_size", message.body.size()}};
     if (message.due.has_value()) json["due"] = message.due->time_since_epoch().count();
     if (message.expires.has_value()) json["expires"] = message.expires->time_since_epoch().count();
-    if (show_bodies) add_contents(json, message, max_body_size);
+    if (show_bodies) add_contents(json, message, cut_body_at);
   }
   return dump({{"messages", std::move(list)}, {"truncated", truncated}});
 }

@@ -17,6 +17,6 @@ namespace innsq::internal {
 [[nodiscard]] std::string error_json(std::string_view message, std::string_view detail);
 [[nodiscard]] std::string info_json(const Authority& host, Time start, const AdminOptions& options);
 [[nodiscard]] std::string peek_json(std::span<const PeekedMessage> messages, bool truncated,
-                                    bool show_bodies, std::size_t max_body_size);
+                                    bool show_bodies, std::size_t cut_body_at);
 
 }  // namespace innsq::internal

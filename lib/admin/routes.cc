@@ -124,10 +124,10 @@ HttpResponse peek(const Call& call) {
     return refuse(400, "INVALID_REQUEST", "state must be queued, deferred or in_flight");
   }
   PeekOptions options{.state = *state};
-  std::size_t max_body_size = SIZE_MAX;
+  std::size_t cut_body_at = SIZE_MAX;
   if ((call.has("count") && !absl::SimpleAtoi(call.get("count"), &options.count)) ||
-      (call.has("max_body_size") && !absl::SimpleAtoi(call.get("max_body_size"), &max_body_size))) {
-    return refuse(400, "INVALID_REQUEST", "count and max_body_size must be whole numbers");
+      (call.has("cut_body_at") && !absl::SimpleAtoi(call.get("cut_body_at"), &cut_body_at))) {
+    return refuse(400, "INVALID_REQUEST", "count and cut_body_at must be whole numbers");
   }
   if (call.has("lane")) options.lane = call.get("lane");
 
@@ -138,9 +138,8 @@ HttpResponse peek(const Call& call) {
   std::size_t bytes = 0;
   for (const PeekedMessage& message : *messages) bytes += internal::peeked_size(message);
   const bool truncated = bytes >= options.max_bytes && messages->size() < options.count;
-  return respond(
-      200, kJson,
-      internal::peek_json(*messages, truncated, call.options.show_bodies, max_body_size));
+  return respond(200, kJson,
+                 internal::peek_json(*messages, truncated, call.options.show_bodies, cut_body_at));
 }
 
 absl::Status create_topic(Broker& broker, std::string_view topic) {

@@ -241,7 +241,7 @@ TEST_CASE("hostile text stays text in the JSON, and a body's bytes can be had ex
 TEST_CASE("peek takes limits, and refuses bad ones") {
   Site site;
   publish_all(site.broker, "u", {"first", "second"});
-  const json messages = site.get_json("/peek?topic=u&count=1&max_body_size=2").at("messages");
+  const json messages = site.get_json("/peek?topic=u&count=1&cut_body_at=2").at("messages");
   REQUIRE(messages.size() == 1);
   check_fields(messages[0], R"({"body": "fi", "body_size": 5, "attempts": 0})");
   CHECK(site.get_json("/peek?topic=u&lane=x").at("messages").empty());
@@ -255,7 +255,7 @@ TEST_CASE("peek says when the size of the messages has ended its list") {
   Site site;
   publish_all(site.broker, "t", Bodies(17, std::string(1 << 20, 'x')));
   const auto peek = [&](const std::string& count) {
-    const json answer = site.get_json("/peek?topic=t&channel=c&max_body_size=0&count=" + count);
+    const json answer = site.get_json("/peek?topic=t&channel=c&cut_body_at=0&count=" + count);
     return std::pair(answer.at("messages").size(), answer.at("truncated").get<bool>());
   };
   CHECK((peek("17") == std::pair(std::size_t{16}, true)));

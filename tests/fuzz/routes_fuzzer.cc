@@ -35,7 +35,7 @@ constexpr std::array kPaths = {"/",
                                "/channel/unpause"};
 constexpr std::array kParameters = {
     "topic=t",  "channel=c", "format=json", "state=deferred", "state=in_flight",  "topic=",
-    "channel=", "count=",    "lane=",       "max_body_size=", "include_clients=", "%23ephemeral"};
+    "channel=", "count=",    "lane=",       "cut_body_at=",   "include_clients=", "%23ephemeral"};
 constexpr std::array kHeaderNames = {"Host",           "Origin",         "Sec-Fetch-Site",
                                      "Sec-Fetch-Mode", "Sec-Fetch-Dest", "User-Agent",
                                      "Accept-Language"};

@@ -51,7 +51,7 @@ async function peek(place) {
   const form = new FormData(byId("peek-form", HTMLFormElement));
   const state = String(form.get("state"));
   const lane = String(form.get("lane"));
-  const limits = { count: String(form.get("count")), max_body_size: String(BODY_BYTES_SHOWN) };
+  const limits = { count: String(form.get("count")), cut_body_at: String(BODY_BYTES_SHOWN) };
   const turn = ++peeksBegun;
   /** @type {Element[]} */
   let shown;
