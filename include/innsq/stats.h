@@ -7,7 +7,6 @@
 
 #include <absl/status/status.h>
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -26,25 +25,6 @@ struct DropCounts {
   std::uint64_t cancelled = 0;  // Scheduled, then cancelled or replaced.
   std::uint64_t damaged = 0;    // Unreadable in the backend.
 };
-
-namespace internal {
-
-struct NamedDropCause {
-  const char* name;
-  std::uint64_t DropCounts::*field;
-};
-
-inline constexpr std::array<NamedDropCause, 6> kDropCauses = {{
-    {"overflowed", &DropCounts::overflowed},
-    {"expired", &DropCounts::expired},
-    {"emptied", &DropCounts::emptied},
-    {"sampled", &DropCounts::sampled},
-    {"cancelled", &DropCounts::cancelled},
-    {"damaged", &DropCounts::damaged},
-}};
-static_assert(sizeof(DropCounts) == kDropCauses.size() * sizeof(std::uint64_t));
-
-}  // namespace internal
 
 struct Percentile {
   double quantile = 0;

@@ -7,6 +7,7 @@
 
 #include "admin/reporting.h"
 #include "admin/version.h"
+#include "base/drop_causes.h"
 
 namespace innsq {
 namespace internal {

@@ -8,6 +8,7 @@
 
 #include "admin/json.h"
 #include "admin/reporting.h"
+#include "base/drop_causes.h"
 
 namespace innsq {
 namespace {

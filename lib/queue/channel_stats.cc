@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/drop_causes.h"
 #include "queue/channel.h"
 
 namespace innsq::internal {
