@@ -8,7 +8,9 @@
 #include <absl/status/statusor.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -71,14 +73,26 @@ class Interceptor {
 // Sends a share of one topic's messages to a lane, evenly spaced, so that the same publishes give
 // the same result. A batch stays together. A publish that names its lane, even the baseline, or
 // inherits one from its thread, is left alone and not counted. Thread-safe.
-class LaneSplit : public Interceptor {
+class LaneSplit final : public Interceptor {
  public:
   // InvalidArgument for a bad name or percentage.
   static absl::StatusOr<std::shared_ptr<LaneSplit>> create(std::string_view topic,
                                                            std::string_view lane, double percent);
 
   // 0 to 100, in steps of 0.0001. It applies from the next publish.
-  virtual absl::Status set_percent(double percent) = 0;
+  absl::Status set_percent(double percent);
+
+  absl::Status around_publish(Outgoing& outgoing, Next next) override;
+
+ private:
+  LaneSplit(std::string_view topic, std::string_view lane) : topic_(topic), lane_(lane) {}
+  [[nodiscard]] bool chooses(std::size_t messages);
+
+  const std::string topic_;
+  const std::string lane_;
+  std::mutex mutex_;
+  std::uint64_t share_ = 0;  // Millionths.
+  std::uint64_t owed_ = 0;   // Millionths of a message that the lane has yet to get.
 };
 
 // Copies these headers, such as "traceparent", from the message being handled to what the handler's

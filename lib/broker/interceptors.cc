@@ -57,51 +57,6 @@ class HeaderCarrier final : public Interceptor {
   const std::vector<std::string> names_;
 };
 
-class EvenLaneSplit final : public LaneSplit {
- public:
-  EvenLaneSplit(std::string_view topic, std::string_view lane) : topic_(topic), lane_(lane) {}
-
-  absl::Status set_percent(double percent) override;
-  absl::Status around_publish(Outgoing& outgoing, Next next) override;
-
- private:
-  [[nodiscard]] bool chooses(std::size_t messages);
-
-  const std::string topic_;
-  const std::string lane_;
-  std::mutex mutex_;
-  std::uint64_t share_ = 0;  // Millionths.
-  std::uint64_t owed_ = 0;   // Millionths of a message that the lane has yet to get.
-};
-
-absl::Status EvenLaneSplit::set_percent(double percent) {
-  constexpr double kStep = 100.0 / kWhole;
-  if (std::isnan(percent) || percent > 100 || (percent != 0 && percent < kStep)) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("percent is %g; use %g to 100, or 0 for none", percent, kStep));
-  }
-  const std::lock_guard lock(mutex_);
-  const auto share = static_cast<std::uint64_t>(std::llround(percent / kStep));
-  if (std::exchange(share_, share) != share) owed_ = 0;  // A rollback leaves no stragglers.
-  return absl::OkStatus();
-}
-
-bool EvenLaneSplit::chooses(std::size_t messages) {
-  const std::lock_guard lock(mutex_);
-  owed_ += share_ * messages;
-  if (owed_ < kWhole * messages) return false;
-  owed_ -= kWhole * messages;
-  return true;
-}
-
-absl::Status EvenLaneSplit::around_publish(Outgoing& outgoing, Next next) {
-  const bool has_lane = outgoing.options.lane.has_value() || !current_lane().empty();
-  if (!has_lane && outgoing.topic == topic_ && chooses(outgoing.bodies.size())) {
-    outgoing.options.lane = lane_;
-  }
-  return next();
-}
-
 }  // namespace
 
 std::string_view Outgoing::lane() const {
@@ -129,9 +84,37 @@ absl::StatusOr<std::shared_ptr<LaneSplit>> LaneSplit::create(std::string_view to
   INNSQ_RETURN_IF_ERROR(internal::check_topic_name(topic));
   INNSQ_RETURN_IF_ERROR(internal::check_lane_name(lane));
   if (lane.empty()) return absl::InvalidArgumentError("the lane is the baseline; name another");
-  std::shared_ptr<LaneSplit> split = std::make_shared<EvenLaneSplit>(topic, lane);
+  std::shared_ptr<LaneSplit> split(new LaneSplit(topic, lane));
   INNSQ_RETURN_IF_ERROR(split->set_percent(percent));
   return split;
+}
+
+absl::Status LaneSplit::set_percent(double percent) {
+  constexpr double kStep = 100.0 / kWhole;
+  if (std::isnan(percent) || percent > 100 || (percent != 0 && percent < kStep)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("percent is %g; use %g to 100, or 0 for none", percent, kStep));
+  }
+  const std::lock_guard lock(mutex_);
+  const auto share = static_cast<std::uint64_t>(std::llround(percent / kStep));
+  if (std::exchange(share_, share) != share) owed_ = 0;  // A rollback leaves no stragglers.
+  return absl::OkStatus();
+}
+
+bool LaneSplit::chooses(std::size_t messages) {
+  const std::lock_guard lock(mutex_);
+  owed_ += share_ * messages;
+  if (owed_ < kWhole * messages) return false;
+  owed_ -= kWhole * messages;
+  return true;
+}
+
+absl::Status LaneSplit::around_publish(Outgoing& outgoing, Next next) {
+  const bool has_lane = outgoing.options.lane.has_value() || !current_lane().empty();
+  if (!has_lane && outgoing.topic == topic_ && chooses(outgoing.bodies.size())) {
+    outgoing.options.lane = lane_;
+  }
+  return next();
 }
 
 std::shared_ptr<Interceptor> carry_headers(std::vector<std::string> names) {
