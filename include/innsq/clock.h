@@ -14,7 +14,7 @@ class ManualTime;
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::sys_time<Duration>;  // Wall time.
 
-// A wait with no end.
+// A wait with no end. In every call, a negative `wait` counts as zero.
 inline constexpr Duration forever = Duration::max();
 
 // Time that moves only when told; pass it as BrokerOptions::clock. A broker on it starts no timer

@@ -297,5 +297,20 @@ BEHAVIOUR("a restart keeps unfinished and scheduled messages, and ends the old h
   CHECK(outcome(broker.cancel("t", "k")) == kOk);
 }
 
+TEST_CASE("a negative wait counts as zero") {
+  for (const Duration wait : {Duration(-1), Duration::min()}) {
+    // No backend, so that the channel cannot spill.
+    Broker broker =
+        must(Broker::open({.mem_queue_size = 1, .clock = std::make_shared<ManualClock>()}));
+    Client client = must(broker.subscribe("t", "c"));
+    CHECK(absl::IsDeadlineExceeded(client.receive(wait).status()));
+    CHECK(broker.wait_until_idle(wait).ok());
+    CHECK(broker.publish("t", "fits", {.wait = wait}).ok());
+    CHECK(absl::IsResourceExhausted(broker.publish("t", "x", {.wait = wait}).status()));
+    CHECK(absl::IsDeadlineExceeded(broker.wait_until_idle(wait)));
+    CHECK(client.receive(wait).ok());
+  }
+}
+
 }  // namespace
 }  // namespace innsq::test
