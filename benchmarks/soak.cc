@@ -151,9 +151,9 @@ class Soak {
     must(broker_.publish(name, "a topic comes and goes too", {.delay = 1h}));
     must(broker_.pause_channel(topic, kChannels[1]));
     std::this_thread::sleep_for(1ms * (dice() % 300));
-    if (const Stats stats = broker_.stats(); stats.find(topic, kChannels[1])->backend_depth > 0) {
-      ++spills_;
-    }
+    // Not the written topic, which has its messages in the log whether or not memory is full.
+    const Stats stats = broker_.stats();
+    if (stats.find(kTopics[0], kChannels[1])->backend_depth > 0) ++spills_;
     must(broker_.unpause_channel(topic, kChannels[1]));
     must(broker_.delete_channel(topic, name));
     must(broker_.delete_topic(name));
