@@ -89,6 +89,7 @@ std::vector<Figure> growth(Broker& broker, std::uint64_t per_round) {
 
 std::vector<Figure> lateness() {
   constexpr int kCount = 2'000;
+  const std::jthread watchdog = start_watchdog();
   Broker broker;
   Client client = must(broker.subscribe("t", "c"));
   std::mt19937 random;

@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
+#include <future>
 #include <iostream>
 #include <latch>
+#include <mutex>
 #include <thread>
 
 namespace innsq::bench {
@@ -49,7 +52,23 @@ Sample measure(std::uint64_t operations, const std::function<void()>& work) {
           static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC};
 }
 
+std::jthread start_watchdog() {
+  std::promise<void> starting;
+  const std::future<void> started = starting.get_future();
+  std::jthread watchdog([starting = std::move(starting)](const std::stop_token& stop) mutable {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    starting.set_value();
+    never.wait_for(lock, stop, std::chrono::minutes(2), [] { return false; });
+    if (!stop.stop_requested()) fail("a run is stuck after two minutes: a message never arrived");
+  });
+  started.wait();
+  return watchdog;
+}
+
 Sample measure(std::uint64_t operations, const std::vector<Task>& tasks) {
+  const std::jthread watchdog = start_watchdog();
   std::latch ready(static_cast<std::ptrdiff_t>(tasks.size()));
   std::latch go(1);
   std::vector<std::jthread> threads;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -44,7 +45,11 @@ struct Task {
   std::function<void()> work;
 };
 
-// From when all threads have started until the last has ended.
+// Fails unless it is destroyed within two minutes, since a client waits for ever for a lost
+// message. Its thread sleeps from before this returns until then.
+[[nodiscard]] std::jthread start_watchdog();
+
+// From when all threads have started until the last has ended, under a watchdog.
 [[nodiscard]] Sample measure(std::uint64_t operations, const std::vector<Task>& tasks);
 
 // Pins the calling thread. With fewer cores than that, it counts round.
