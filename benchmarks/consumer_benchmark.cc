@@ -1,8 +1,9 @@
-// A handler that only counts, against receive_batch and finish. Both have a window of 256.
+// A handler that only checks ids, against receive_batch and finish. Both have a window of 256.
 #include <latch>
 
 #include "innsq/innsq.h"
 #include "support/suite.h"
+#include "support/traffic.h"
 
 namespace innsq::bench {
 namespace {
@@ -17,9 +18,13 @@ using Reader = void (*)(Broker& broker, std::uint64_t count);
 void read_batches(Broker& broker, std::uint64_t count) {
   auto client = must(broker.subscribe("t", "c", {.max_in_flight = kWindow}));
   std::vector<Message> batch;
+  RisingIds ids;
   for (; count > 0; batch.clear()) {
     must(client.receive_batch(batch, kWindow));
-    for (Message& message : batch) must(message.finish());
+    for (Message& message : batch) {
+      ids.check(message.id());
+      must(message.finish());
+    }
     count -= batch.size();
   }
 }
@@ -27,7 +32,9 @@ void read_batches(Broker& broker, std::uint64_t count) {
 // Its thread inherits this one's core.
 void read_with_handler(Broker& broker, std::uint64_t count) {
   std::latch done(1);
-  const auto handler = [&](Message&) {
+  RisingIds ids;
+  const auto handler = [&](Message& message) {
+    ids.check(message.id());
     if (--count == 0) done.count_down();
     return absl::OkStatus();
   };

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <deque>
 #include <iostream>
@@ -15,6 +14,7 @@
 #include <thread>
 
 #include "support/disk.h"
+#include "support/traffic.h"
 
 namespace innsq::bench {
 namespace {
@@ -100,28 +100,34 @@ absl::StatusOr<Load> parse(int argc, char** argv) {
       "that needs over %d threads; use fewer topics, channels or clients", kMostThreads));
 }
 
-// A body starts with when it was due to be sent. Returns how many it published.
-std::uint64_t publish(Producer producer, const Load& load, std::int64_t start) {
+struct Traffic {
+  std::uint64_t count = 0;
+  IdSum ids{};
+};
+
+// A body starts with when it was due to be sent.
+Traffic publish(Producer producer, const Load& load, std::int64_t start) {
   std::string body(static_cast<std::size_t>(load.size), 'x');
   const PublishOptions patient{.wait = forever};
   const std::int64_t end = start + load.seconds * 1'000'000'000;
   const double interval =
       load.rate > 0 ? 1e9 * static_cast<double>(load.topics) / static_cast<double>(load.rate) : 0;
-  for (std::uint64_t sent = 0;; ++sent) {
+  for (Traffic sent;; ++sent.count) {
     const std::int64_t now = now_ns();
     const std::int64_t due =
-        load.rate > 0 ? start + static_cast<std::int64_t>(interval * static_cast<double>(sent))
-                      : now;
+        load.rate > 0
+            ? start + static_cast<std::int64_t>(interval * static_cast<double>(sent.count))
+            : now;
     if (std::max(now, due) >= end) return sent;
     if (due > now) std::this_thread::sleep_for(Duration(due - now));
     std::memcpy(body.data(), &due, sizeof due);
-    must(producer.publish(body, patient));
+    sent.ids.add(must(producer.publish(body, patient)));
   }
 }
 
 struct Worker {
   Client client;
-  std::uint64_t finished = 0;
+  Traffic finished{};
   std::vector<double> latencies_us{};  // An even sample, of at most `kept`.
 
   void run(const Load& load, std::size_t kept, unsigned seed) {
@@ -131,7 +137,9 @@ struct Worker {
         must(message->requeue());
         continue;
       }
-      const std::uint64_t place = ++finished <= kept ? finished - 1 : random() % finished;
+      finished.ids.add(message->id());
+      const std::uint64_t count = ++finished.count;
+      const std::uint64_t place = count <= kept ? count - 1 : random() % count;
       if (place < kept) {
         std::int64_t due = 0;
         std::memcpy(&due, message->body().data(), sizeof due);
@@ -143,18 +151,35 @@ struct Worker {
   }
 };
 
-void report(const Load& load, std::uint64_t published, const Sample& sample,
+// The workers are in order of topic, then of channel.
+void check_channels(const Load& load, const std::vector<Traffic>& topics,
+                    const std::deque<Worker>& workers) {
+  auto worker = workers.begin();
+  for (const Traffic& published : topics) {
+    for (std::int64_t channel = 0; channel < load.channels; ++channel) {
+      Traffic finished;
+      for (std::int64_t client = 0; client < load.clients; ++client, ++worker) {
+        finished.count += worker->finished.count;
+        finished.ids += worker->finished.ids;
+      }
+      if (finished.count != published.count) {
+        fail(absl::StrFormat("%d messages were published to a topic, but a channel finished %d",
+                             published.count, finished.count));
+      }
+      expect_same(published.ids, finished.ids);
+    }
+  }
+}
+
+void report(const Load& load, const std::vector<Traffic>& topics, const Sample& sample,
             const std::deque<Worker>& workers, std::uint64_t resident) {
-  std::uint64_t finished = 0;
+  std::uint64_t published = 0;
+  for (const Traffic& topic : topics) published += topic.count;
   std::vector<double> latencies;
   for (const Worker& worker : workers) {
-    finished += worker.finished;
     latencies.insert(latencies.end(), worker.latencies_us.begin(), worker.latencies_us.end());
   }
-  if (finished != published * static_cast<std::uint64_t>(load.channels)) {
-    fail(absl::StrFormat("%d messages were published, but %d finished", published, finished));
-  }
-  if (finished == 0) fail("nothing was published in time; raise --seconds");
+  if (published == 0) fail("nothing was published in time; raise --seconds");
   const auto count = static_cast<double>(published);
   absl::PrintF("published  %d, %.0f a second; each was finished on every channel after %.2f s\n",
                published, count / static_cast<double>(load.seconds), sample.seconds);
@@ -173,7 +198,7 @@ void run(const Load& load) {
   for (std::int64_t topic = 0; topic < load.topics; ++topic) {
     for (std::int64_t i = 0; i < load.channels * load.clients; ++i) {
       workers.push_back(
-          {must(broker.subscribe(std::to_string(topic), std::to_string(i % load.channels)))});
+          {must(broker.subscribe(std::to_string(topic), std::to_string(i / load.clients)))});
     }
   }
   std::deque<std::jthread> consuming;
@@ -181,14 +206,15 @@ void run(const Load& load) {
     consuming.emplace_back(&Worker::run, &worker, load, 200'000 / workers.size(), consuming.size());
   }
 
-  std::atomic<std::uint64_t> published = 0;
+  std::vector<Traffic> published(static_cast<std::size_t>(load.topics));
   std::uint64_t resident = 0;
   const Sample sample = measure(1, [&] {
     std::deque<std::jthread> producing;
     const std::int64_t start = now_ns();
     for (std::int64_t topic = 0; topic < load.topics; ++topic) {
       producing.emplace_back([&, topic, start] {
-        published += publish(must(broker.producer(std::to_string(topic))), load, start);
+        published[static_cast<std::size_t>(topic)] =
+            publish(must(broker.producer(std::to_string(topic))), load, start);
       });
     }
     for (std::int64_t tenth = 0; tenth < 10 * load.seconds; ++tenth) {
@@ -200,6 +226,7 @@ void run(const Load& load) {
   });
   must(broker.close());
   consuming.clear();
+  check_channels(load, published, workers);
   report(load, published, sample, workers, resident);
 }
 

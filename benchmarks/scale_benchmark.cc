@@ -29,8 +29,11 @@ Sample across_topics(std::size_t topics, std::uint64_t count) {
     clients.push_back(must(broker.subscribe(names.emplace_back(std::to_string(i)), "c")));
   }
   return in_passes(count, topics, [&] {
-    for (const std::string& name : names) must(broker.publish(name, kBody));
-    for (Client& client : clients) finish_many(client, 1);
+    IdSum published;
+    IdSum finished;
+    for (const std::string& name : names) published.add(must(broker.publish(name, kBody)));
+    for (Client& client : clients) finished += finish_many(client, 1);
+    expect_same(published, finished);
   });
 }
 
@@ -38,11 +41,15 @@ Sample at_depth(std::size_t depth, std::uint64_t count) {
   Broker broker = must(Broker::open({.mem_queue_size = SIZE_MAX, .mem_queue_bytes = SIZE_MAX}));
   Client client = must(broker.subscribe("t", "c"));
   Producer producer = must(broker.producer("t"));
-  publish_many(producer, depth);
-  return in_passes(count, 1'000, [&] {
-    publish_many(producer, 1'000);
-    finish_many(client, 1'000);
+  IdSum published = publish_many(producer, depth);
+  IdSum finished;
+  const Sample sample = in_passes(count, 1'000, [&] {
+    published += publish_many(producer, 1'000);
+    finished += finish_many(client, 1'000);
   });
+  finished += finish_many(client, depth);
+  expect_same(published, finished);
+  return sample;
 }
 
 // The operations are channels reported.
@@ -66,16 +73,24 @@ Sample answering(Answer first, std::uint64_t count) {
   Client client = must(broker.subscribe("t", "c"));
   Producer producer = must(broker.producer("t"));
   std::vector<Message> held;
-  return in_passes(count, kPass, [&] {
-    publish_many(producer, kPass);
+  const Sample sample = in_passes(count, kPass, [&] {
+    const IdSum published = publish_many(producer, kPass);
     if (first != Answer::finish) must(client.receive_batch(held, kPass));
     if (first == Answer::time_out) clock->advance(60s);
     if (first == Answer::requeue) {
       for (Message& message : held) must(message.requeue());
     }
     held.clear();
-    finish_many(client, kPass);
+    expect_same(published, finish_many(client, kPass));
   });
+  // Dropping a held message requeues it, so it comes again even if it never timed out.
+  const Stats stats = broker.stats();
+  const ChannelStats& channel = *stats.find("t", "c");
+  if (channel.timeout_count != (first == Answer::time_out ? channel.message_count : 0) ||
+      channel.requeue_count != (first == Answer::requeue ? channel.message_count : 0)) {
+    fail("the messages did not time out, or were not requeued, as the case says");
+  }
+  return sample;
 }
 
 const bool scale_registered = [] {

@@ -6,6 +6,7 @@
 
 #include "support/disk.h"
 #include "support/suite.h"
+#include "support/traffic.h"
 
 namespace innsq::bench {
 namespace {
@@ -94,18 +95,23 @@ std::vector<Figure> lateness() {
   Client client = must(broker.subscribe("t", "c"));
   std::mt19937 random;
   const Time start = std::chrono::system_clock::now() + 100ms;
+  IdSum published;
   for (int i = 0; i < kCount; ++i) {
     const Time due = start + 1us * (random() % 3'000'000);
-    must(broker.publish("t", std::to_string(due.time_since_epoch().count()), {.deliver_at = due}));
+    const std::string body = std::to_string(due.time_since_epoch().count());
+    published.add(must(broker.publish("t", body, {.deliver_at = due})));
   }
   std::vector<double> late_ms;
+  IdSum finished;
   for (int i = 0; i < kCount; ++i) {
     Message message = must(client.receive());
     const Time now = std::chrono::system_clock::now();
     const Time due{Duration(std::stoll(std::string(message.body())))};
     late_ms.push_back(std::chrono::duration<double, std::milli>(now - due).count());
     must(message.finish());
+    finished.add(message.id());
   }
+  expect_same(published, finished);
   return {{"least", percentile(late_ms, 0), "ms"},
           {"p50", percentile(late_ms, 0.5), "ms"},
           {"p99", percentile(late_ms, 0.99), "ms"}};

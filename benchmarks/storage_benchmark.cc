@@ -37,9 +37,13 @@ Sample fill_and_drain(std::uint64_t count, const BrokerOptions& options, Phase t
   Broker broker = open_on(directory, options);
   Client client = must(broker.subscribe("t", "c"));
   Producer producer = must(broker.producer("t"));
-  publish_many(producer, 1);  // The first publish of a durable topic also stores its state.
-  const Sample fill = measure(count, [&] { publish_many(producer, count); });
-  const Sample drain = measure(count, [&] { finish_many(client, count); });
+  // The first publish of a durable topic also stores its state.
+  IdSum published = publish_many(producer, 1);
+  IdSum finished;
+  const Sample fill = measure(count, [&] { published += publish_many(producer, count); });
+  const Sample drain = measure(count, [&] { finished += finish_many(client, count); });
+  finished += finish_many(client, 1);
+  expect_same(published, finished);
   must(broker.delete_topic("t"));  // Or closing would sync it all.
   return timed == Phase::fill ? fill : drain;
 }
@@ -61,10 +65,11 @@ Sample in_batches(Phase timed, std::uint64_t count) {
   });
   const Sample drain = measure(count, [&] {
     std::vector<Message> batch;
+    RisingIds ids;
     for (std::uint64_t got = 0; got < count; got += batch.size()) {
       batch.clear();
       must(client.receive_batch(batch, bodies.size(), Duration::zero()));
-      for (Message& message : batch) finish_checked(message);
+      for (Message& message : batch) ids.check(finish_checked(message));
     }
   });
   must(broker.delete_topic("t"));
@@ -90,19 +95,31 @@ Sample synced_async(std::uint64_t count) {
     }
     must(producer.flush());
   });
-  finish_many(client, count);
+  RisingIds ids;
+  for (std::uint64_t i = 0; i < count; ++i) {
+    Message message = must(client.receive(Duration::zero()));
+    ids.check(finish_checked(message));
+  }
   return sample;
 }
 
 double bytes_written_for(int channels) {
+  constexpr std::uint64_t kCount = 1'000'000;
   const std::uint64_t before = io_bytes().written;
   const TemporaryDirectory directory;
   Broker broker = open_on(directory);
   for (int i = 0; i < channels; ++i) must(broker.create_channel("t", std::to_string(i)));
   Producer producer = must(broker.producer("t"));
-  publish_many(producer, 1'000'000);
+  const IdSum published = publish_many(producer, kCount);
   must(broker.close());
-  return static_cast<double>(io_bytes().written - before);
+  const std::uint64_t bytes = io_bytes().written - before;
+
+  broker = open_on(directory);
+  for (int i = 0; i < channels; ++i) {
+    Client client = must(broker.subscribe("t", std::to_string(i)));
+    expect_same(published, finish_many(client, kCount));
+  }
+  return static_cast<double>(bytes);
 }
 
 std::vector<Figure> huge_backlog() {
@@ -123,14 +140,17 @@ std::vector<Figure> huge_backlog() {
   Broker broker = open_on(directory);
   must(broker.create_channel("t", "c"));
   Producer producer = must(broker.producer("t"));
-  const double fill_rate = in_steps([&] { publish_many(producer, kStep); });
+  IdSum published;
+  const double fill_rate = in_steps([&] { published += publish_many(producer, kStep); });
   must(broker.close());
 
   const std::uint64_t read_before = io_bytes().read;
   const Sample reopen = measure(1, [&] { broker = open_on(directory); });
   const auto read = static_cast<double>(io_bytes().read - read_before);
   Client client = must(broker.subscribe("t", "c"));
-  const double drain_rate = in_steps([&] { finish_many(client, kStep); });
+  IdSum finished;
+  const double drain_rate = in_steps([&] { finished += finish_many(client, kStep); });
+  expect_same(published, finished);
   return {{"peak resident", static_cast<double>(peak) / (1 << 20), "MiB"},
           {"reopening reads", read / 1e6, "MB"},
           {"reopening takes", reopen.seconds * 1e3, "ms"},
