@@ -172,7 +172,9 @@ void add_end_to_end(const std::string& name, Durability durability) {
                           return run_traffic(*make_sqlite(directory.path(), durability), {}, count);
                         }});
 #endif
-  add_comparison("storage/" + name + "_end_to_end", contenders);
+  // innsq stores what was finished once a second, and a run has to pay for that.
+  constexpr double kLeastSeconds = 2.2;
+  add_comparison("storage/" + name + "_end_to_end", contenders, kLeastSeconds);
 }
 
 const bool storage_registered = [] {

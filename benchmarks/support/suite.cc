@@ -8,23 +8,22 @@
 namespace innsq::bench {
 namespace {
 
-constexpr double kSecondsPerRun = 0.2;
-
 int rounds_per_comparison = 5;
 std::vector<Result> finished;
 
-std::uint64_t calibrate(const Contender& contender) {
+std::uint64_t calibrate(const Contender& contender, double least_seconds) {
   for (std::uint64_t count = 16;; count *= 4) {
     const Sample sample = contender.run(count);
-    if (sample.seconds >= kSecondsPerRun / 8) {
+    if (sample.seconds >= least_seconds / 8) {
       return std::max<std::uint64_t>(
-          1, static_cast<std::uint64_t>(static_cast<double>(count) * 1.15 * kSecondsPerRun /
+          1, static_cast<std::uint64_t>(static_cast<double>(count) * 1.15 * least_seconds /
                                         sample.seconds));
     }
   }
 }
 
-Result compare(const std::string& name, const std::vector<Contender>& contenders) {
+Result compare(const std::string& name, const std::vector<Contender>& contenders,
+               double least_seconds) {
   struct Entry {
     std::uint64_t count;
     std::vector<double> rates{};
@@ -32,7 +31,8 @@ Result compare(const std::string& name, const std::vector<Contender>& contenders
   };
   std::vector<Entry> entries;
   entries.reserve(contenders.size());
-  for (const Contender& contender : contenders) entries.push_back({calibrate(contender)});
+  for (const Contender& contender : contenders)
+    entries.push_back({calibrate(contender, least_seconds)});
 
   std::vector<double> ratios;
   for (int round = 0; round < rounds_per_comparison; ++round) {
@@ -43,9 +43,9 @@ Result compare(const std::string& name, const std::vector<Contender>& contenders
       entry.rates.push_back(sample.rate());
       entry.cpu_ns.push_back(1e9 * sample.cpu_seconds / static_cast<double>(sample.operations));
       if (i > 0 && !contenders[i].is_limit) best_rival = std::max(best_rival, sample.rate());
-      if (sample.seconds < kSecondsPerRun) {
+      if (sample.seconds < least_seconds) {
         entry.count = static_cast<std::uint64_t>(static_cast<double>(entry.count) * 1.15 *
-                                                 kSecondsPerRun / sample.seconds);
+                                                 least_seconds / sample.seconds);
       }
     }
     ratios.push_back(best_rival > 0 ? entries[0].rates.back() / best_rival : 0);
@@ -81,9 +81,11 @@ bool add(const std::string& name, const std::function<Result()>& run) {
 
 }  // namespace
 
-bool add_comparison(const std::string& name, std::vector<Contender> contenders) {
-  return add(name,
-             [name, contenders = std::move(contenders)] { return compare(name, contenders); });
+bool add_comparison(const std::string& name, std::vector<Contender> contenders,
+                    double least_seconds) {
+  return add(name, [name, contenders = std::move(contenders), least_seconds] {
+    return compare(name, contenders, least_seconds);
+  });
 }
 
 bool add_figures(const std::string& name, std::function<std::vector<Figure>()> run) {

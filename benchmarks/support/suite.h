@@ -14,15 +14,16 @@ namespace innsq::bench {
 
 struct Contender {
   std::string name;
-  // Does about `count` operations, from scratch. The suite finds a count that lasts 0.2 s.
+  // Does about `count` operations, from scratch. The suite finds a count that lasts long enough.
   std::function<Sample(std::uint64_t count)> run;
   bool is_limit = false;  // Shown for scale, and not as a rival.
 };
 
 // Runs the contenders in turn, round after round, since the speed of a virtual machine wanders.
 // The ratio is the median over rounds of the first one's rate to the best of its rivals'.
-// Returns true, to initialize a variable with.
-bool add_comparison(const std::string& name, std::vector<Contender> contenders);
+// A run aims at 15% over `least_seconds`. Returns true, to initialize a variable with.
+bool add_comparison(const std::string& name, std::vector<Contender> contenders,
+                    double least_seconds = 0.2);
 
 struct Figure {
   std::string name;

@@ -13,19 +13,20 @@ namespace {
 // For one sender and one receiver.
 class SqliteQueue final : public Transport {
  public:
-  SqliteQueue(const std::filesystem::path& directory, Durability durability) {
+  SqliteQueue(const std::filesystem::path& directory, Durability durability)
+      : synced_(durability == Durability::synced) {
     sqlite3* database = nullptr;
     const int opened = sqlite3_open((directory / "queue.db").c_str(), &database);
     database_.reset(database, sqlite3_close);
     expect(opened, SQLITE_OK);
     const std::string setup =
         std::string("PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=") +
-        (durability == Durability::synced ? "FULL" : "OFF") +
-        "; CREATE TABLE queue(id INTEGER PRIMARY KEY, body BLOB)";
-    expect(sqlite3_exec(database, setup.c_str(), nullptr, nullptr, nullptr), SQLITE_OK);
+        (synced_ ? "FULL" : "OFF") + "; CREATE TABLE queue(id INTEGER PRIMARY KEY, body BLOB)";
+    execute(setup.c_str());
   }
 
-  // It takes all that is there, and acknowledges that with one delete.
+  // It takes all that is there, and acknowledges that with one delete. innsq syncs no finish,
+  // so neither is the delete synced; a second connection for it would forfeit the exclusive lock.
   Receiver receiver(std::size_t /*channel*/) override {
     return [this, select = prepare("SELECT id, body FROM queue ORDER BY id"),
             remove = prepare("DELETE FROM queue")](std::size_t /*max*/, bool wait, Tally& tally) {
@@ -37,7 +38,9 @@ class SqliteQueue final : public Transport {
         tally.read({body, static_cast<std::size_t>(sqlite3_column_bytes(select.get(), 1))});
       }
       expect(sqlite3_reset(select.get()), SQLITE_OK);
+      if (synced_) execute("PRAGMA synchronous=NORMAL");
       run(remove);
+      if (synced_) execute("PRAGMA synchronous=FULL");
     };
   }
 
@@ -60,6 +63,10 @@ class SqliteQueue final : public Transport {
     if (result != wanted) fail(sqlite3_errmsg(database_.get()));
   }
 
+  void execute(const char* sql) const {
+    expect(sqlite3_exec(database_.get(), sql, nullptr, nullptr, nullptr), SQLITE_OK);
+  }
+
   [[nodiscard]] Statement prepare(const char* sql) const {
     sqlite3_stmt* statement = nullptr;
     expect(sqlite3_prepare_v2(database_.get(), sql, -1, &statement, nullptr), SQLITE_OK);
@@ -71,6 +78,7 @@ class SqliteQueue final : public Transport {
     expect(sqlite3_reset(statement.get()), SQLITE_OK);
   }
 
+  const bool synced_;
   std::shared_ptr<sqlite3> database_;
   std::mutex mutex_;
   std::condition_variable filled_;
