@@ -1,15 +1,28 @@
 // From when a message was due to be sent until a client has it, at a fixed rate. Counting from the
 // due time, and not from the send, charges a stall to every message that it holds up.
+#include <ctime>
+
 #include "support/suite.h"
 #include "transports/transport.h"
 
 namespace innsq::bench {
 namespace {
 
-constexpr int kRounds = 7;
+constexpr int kRunsPerRound = 3;  // Tails are noisier than rates.
 constexpr std::int64_t kRunNs = 250'000'000;
 
-std::vector<double> latencies_us(const TransportKind& kind, std::int64_t rate, bool wait) {
+std::int64_t thread_cpu_ns() {
+  timespec time{};
+  if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) != 0) fail("cannot read a thread's CPU time");
+  return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
+}
+
+struct PacedRun {
+  std::vector<double> latencies_us;
+  double cpu_ns;  // Of the client, for each message. The sender spins, so its time says nothing.
+};
+
+PacedRun run_paced(const TransportKind& kind, std::int64_t rate, bool wait) {
   const Shape shape;
   const std::int64_t interval = 1'000'000'000 / rate;
   const auto count = static_cast<std::size_t>(kRunNs / interval);
@@ -32,48 +45,60 @@ std::vector<double> latencies_us(const TransportKind& kind, std::int64_t rate, b
   };
   Tally tally;
   std::vector<double> latencies(count);
+  std::int64_t cpu_ns = 0;
   const auto consume = [&] {
+    const std::int64_t cpu_start = thread_cpu_ns();
     for (double& latency : latencies) {
       for (const std::uint64_t before = tally.messages; tally.messages == before;) {
         receive(1, wait, tally);
       }
       latency = static_cast<double>(now_ns() - static_cast<std::int64_t>(tally.last_number)) / 1e3;
     }
+    cpu_ns = thread_cpu_ns() - cpu_start;
   };
   std::ignore = measure(count, {{0, produce}, {1, consume}});
   if (tally.numbers != sent_numbers) fail("the client did not get exactly what was sent");
-  return latencies;
+  return {std::move(latencies), static_cast<double>(cpu_ns) / static_cast<double>(count)};
 }
 
-// Each percentile is the median over interleaved rounds.
-std::vector<Figure> compare(std::int64_t rate, bool wait) {
-  const std::vector<std::pair<std::string, double>> points = {
-      {"p50", 0.5}, {"p99", 0.99}, {"p99.9", 0.999}};
+// Medians over interleaved runs, but for p99.9: one run has too few samples, so they are pooled.
+std::vector<Latency> compare_latency(std::int64_t rate, bool wait, int rounds) {
   std::vector<TransportKind> kinds = transports_for({});
   if (wait) std::erase_if(kinds, [](const TransportKind& kind) { return kind.is_limit; });
 
-  std::vector<std::vector<double>> seen(kinds.size() * points.size());
-  for (int round = 0; round < kRounds; ++round) {
-    auto next = seen.begin();
-    for (const TransportKind& kind : kinds) {
-      const std::vector<double> latencies = latencies_us(kind, rate, wait);
-      for (const auto& point : points) (next++)->push_back(percentile(latencies, point.second));
+  struct Seen {
+    std::vector<double> p50;
+    std::vector<double> p99;
+    std::vector<double> cpu_ns;
+    std::vector<double> pooled;
+  };
+  std::vector<Seen> seen(kinds.size());
+  for (int turn = 0; turn < kRunsPerRound * rounds; ++turn) {
+    for (std::size_t i = 0; i < kinds.size(); ++i) {
+      const PacedRun run = run_paced(kinds[i], rate, wait);
+      seen[i].p50.push_back(percentile(run.latencies_us, 0.5));
+      seen[i].p99.push_back(percentile(run.latencies_us, 0.99));
+      seen[i].cpu_ns.push_back(run.cpu_ns);
+      seen[i].pooled.insert(seen[i].pooled.end(), run.latencies_us.begin(), run.latencies_us.end());
     }
   }
-  std::vector<Figure> figures;
-  for (const TransportKind& kind : kinds) {
-    for (const auto& point : points) {
-      figures.push_back(
-          {kind.name + " " + point.first, percentile(seen[figures.size()], 0.5), "µs"});
-    }
+  std::vector<Latency> latencies;
+  latencies.reserve(kinds.size());
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    latencies.push_back({kinds[i].name, percentile(seen[i].p50, 0.5), percentile(seen[i].p99, 0.5),
+                         percentile(std::move(seen[i].pooled), 0.999),
+                         percentile(seen[i].cpu_ns, 0.5)});
   }
-  return figures;
+  return latencies;
 }
 
-const bool latency_registered =
-    add_figures("latency/100k_a_second/blocking", [] { return compare(100'000, true); }) &&
-    add_figures("latency/100k_a_second/polling", [] { return compare(100'000, false); }) &&
-    add_figures("latency/2k_a_second/asleep", [] { return compare(2'000, true); });
+bool add_rate(const std::string& name, std::int64_t rate, bool wait) {
+  return add_latencies("latency/" + name, std::bind_front(compare_latency, rate, wait));
+}
+
+const bool latency_registered = add_rate("100k_a_second/blocking", 100'000, true) &&
+                                add_rate("100k_a_second/polling", 100'000, false) &&
+                                add_rate("2k_a_second/asleep", 2'000, true);
 
 }  // namespace
 }  // namespace innsq::bench

@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kUsage =
     "usage: bench [--benchmark_filter=REGEX] [--benchmark_list_tests] [--rounds=N] "
     "[--report=PAGE]\n"
-    "  --rounds=N     rounds of each comparison, 1 to 1000 (default: 5)\n"
+    "  --rounds=N     rounds of each comparison, 1 to 1000 (default: 5); latency has 3 N\n"
     "  --report=PAGE  write the results into this Markdown page, and a chart beside it\n"
     "Files go to the directory in TMPDIR, which needs 6 GB free.\n";
 

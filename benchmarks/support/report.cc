@@ -9,6 +9,7 @@
 #include <fstream>
 #include <map>
 #include <sstream>
+#include <utility>
 
 namespace innsq::bench {
 namespace {
@@ -58,6 +59,22 @@ std::string narrow_table(const std::vector<const Result*>& group) {
     absl::StrAppendFormat(&table, "\n| `%s` | %s | %s |", case_of(*result),
                           result->ratio > 0 ? absl::StrFormat("**%.2f**", result->ratio) : "",
                           absl::StrJoin(parts, "; "));
+  }
+  return table;
+}
+
+// A row for each contender.
+std::string latency_table(const std::vector<const Result*>& group) {
+  std::string table =
+      "| Case | Contender | p50 (µs) | p99 (µs) | p99.9 (µs) | CPU (ns) |\n"
+      "| --- | --- | ---: | ---: | ---: | ---: |";
+  for (const Result* const result : group) {
+    std::string first_cell = "`" + case_of(*result) + "`";
+    for (const Latency& latency : result->latencies) {
+      absl::StrAppendFormat(&table, "\n| %s | %s | %.1f | %.1f | %.0f | %.0f |",
+                            std::exchange(first_cell, ""), latency.name, latency.p50_us,
+                            latency.p99_us, latency.p999_us, latency.cpu_ns);
+    }
   }
   return table;
 }
@@ -127,7 +144,9 @@ absl::Status write_report(const std::filesystem::path& page, std::span<const Res
                         picture.filename().string(), wide_table(charted.mapped()));
   }
   for (const auto& [name, group] : groups) {
-    absl::StrAppendFormat(&tables, "\n### %s\n\n%s\n", name, narrow_table(group));
+    absl::StrAppendFormat(
+        &tables, "\n### %s\n\n%s\n", name,
+        group.front()->latencies.empty() ? narrow_table(group) : latency_table(group));
   }
 
   auto text = read_page(page);

@@ -68,6 +68,11 @@ std::string label_of(const Result& result) {
   for (const Figure& figure : result.figures) {
     absl::StrAppendFormat(&label, "%s %.4g %s; ", figure.name, figure.value, figure.unit);
   }
+  for (const Latency& latency : result.latencies) {
+    absl::StrAppendFormat(&label, "%s p50 %.4g, p99 %.4g, p99.9 %.4g µs, %.0f ns CPU; ",
+                          latency.name, latency.p50_us, latency.p99_us, latency.p999_us,
+                          latency.cpu_ns);
+  }
   return label;
 }
 
@@ -90,6 +95,12 @@ bool add_comparison(const std::string& name, std::vector<Contender> contenders,
 
 bool add_figures(const std::string& name, std::function<std::vector<Figure>()> run) {
   return add(name, [name, run = std::move(run)] { return Result{.name = name, .figures = run()}; });
+}
+
+bool add_latencies(const std::string& name, std::function<std::vector<Latency>(int rounds)> run) {
+  return add(name, [name, run = std::move(run)] {
+    return Result{.name = name, .latencies = run(rounds_per_comparison)};
+  });
 }
 
 const std::vector<Result>& results() { return finished; }

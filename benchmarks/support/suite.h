@@ -34,6 +34,17 @@ struct Figure {
 // For what is not a rate. Runs once.
 bool add_figures(const std::string& name, std::function<std::vector<Figure>()> run);
 
+struct Latency {
+  std::string name;
+  double p50_us;
+  double p99_us;
+  double p999_us;
+  double cpu_ns;  // Of the client's thread, for each message.
+};
+
+// `run` is given the number of rounds that a comparison has.
+bool add_latencies(const std::string& name, std::function<std::vector<Latency>(int rounds)> run);
+
 struct Standing {
   std::string name;
   double rate;    // Operations a second.
@@ -46,6 +57,7 @@ struct Result {
   std::vector<Standing> standings{};
   double ratio = 0;  // 0 with no rival.
   std::vector<Figure> figures{};
+  std::vector<Latency> latencies{};
 };
 
 [[nodiscard]] const std::vector<Result>& results();  // Of those run so far.
