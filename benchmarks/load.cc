@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <deque>
 #include <iostream>
@@ -57,7 +58,9 @@ std::string usage() {
     absl::StrAppendFormat(&text, "  --%-11s %s (default: %d)\n", flag.name, flag.meaning,
                           Load().*flag.field);
   }
-  return text + "  --durability  spill, written or synced, in TMPDIR (default: memory only)\n";
+  return text +
+         "  --durability  spill, written or synced, in TMPDIR (default: memory only)\n"
+         "Latency runs from when a message was due, so it includes the generator's own lateness.\n";
 }
 
 absl::Status set(Load& load, std::size_t index, const std::string& value) {
@@ -105,19 +108,17 @@ struct Traffic {
   IdSum ids{};
 };
 
-// A body starts with when it was due to be sent.
-Traffic publish(Producer producer, const Load& load, std::int64_t start) {
+// A body starts with when it was due to be sent. The topics take turns, so the load is even.
+Traffic publish(Producer producer, const Load& load, std::int64_t topic, std::int64_t start) {
   std::string body(static_cast<std::size_t>(load.size), 'x');
   const PublishOptions patient{.wait = forever};
   const std::int64_t end = start + load.seconds * 1'000'000'000;
-  const double interval =
-      load.rate > 0 ? 1e9 * static_cast<double>(load.topics) / static_cast<double>(load.rate) : 0;
+  const double interval = load.rate > 0 ? 1e9 / static_cast<double>(load.rate) : 0;
   for (Traffic sent;; ++sent.count) {
     const std::int64_t now = now_ns();
+    const std::int64_t turn = static_cast<std::int64_t>(sent.count) * load.topics + topic;
     const std::int64_t due =
-        load.rate > 0
-            ? start + static_cast<std::int64_t>(interval * static_cast<double>(sent.count))
-            : now;
+        load.rate > 0 ? start + std::llround(interval * static_cast<double>(turn)) : now;
     if (std::max(now, due) >= end) return sent;
     if (due > now) std::this_thread::sleep_for(Duration(due - now));
     std::memcpy(body.data(), &due, sizeof due);
@@ -181,11 +182,18 @@ void report(const Load& load, const std::vector<Traffic>& topics, const Sample& 
   }
   if (published == 0) fail("nothing was published in time; raise --seconds");
   const auto count = static_cast<double>(published);
+  const double reached = count / static_cast<double>(load.seconds);
   absl::PrintF("published  %d, %.0f a second; each was finished on every channel after %.2f s\n",
-               published, count / static_cast<double>(load.seconds), sample.seconds);
-  absl::PrintF("latency    p50 %.1f us, p99 %.1f us, p99.9 %.1f us, from due to finished\n",
-               percentile(latencies, 0.5), percentile(latencies, 0.99),
-               percentile(latencies, 0.999));
+               published, reached, sample.seconds);
+  // The last few are often due too near the end to be sent.
+  if (reached < 0.99 * static_cast<double>(load.rate)) {
+    absl::PrintF("behind     it fell behind: %d a second were offered, and %.0f reached\n",
+                 load.rate, reached);
+  }
+  absl::PrintF(
+      "latency    p50 %.1f us, p99 %.1f us, p99.9 %.1f us, from due to finished, "
+      "with the generator's own lateness\n",
+      percentile(latencies, 0.5), percentile(latencies, 0.99), percentile(latencies, 0.999));
   absl::PrintF("CPU        %.0f ns a message, %.2f cores, with the generator's own\n",
                1e9 * sample.cpu_seconds / count, sample.cpu_seconds / sample.seconds);
   absl::PrintF("memory     %.1f MiB resident at most\n", static_cast<double>(resident) / (1 << 20));
@@ -214,7 +222,7 @@ void run(const Load& load) {
     for (std::int64_t topic = 0; topic < load.topics; ++topic) {
       producing.emplace_back([&, topic, start] {
         published[static_cast<std::size_t>(topic)] =
-            publish(must(broker.producer(std::to_string(topic))), load, start);
+            publish(must(broker.producer(std::to_string(topic))), load, topic, start);
       });
     }
     for (std::int64_t tenth = 0; tenth < 10 * load.seconds; ++tenth) {
