@@ -200,8 +200,9 @@ void report(const Load& load, const std::vector<Traffic>& topics, const Sample& 
 }
 
 void run(const Load& load) {
-  const TemporaryDirectory directory;
-  Broker broker = load.durability ? open_on(directory, {.durability = *load.durability}) : Broker();
+  std::optional<ScratchDirectory> directory;
+  Broker broker =
+      load.durability ? open_on(directory.emplace(), {.durability = *load.durability}) : Broker();
   std::deque<Worker> workers;
   for (std::int64_t topic = 0; topic < load.topics; ++topic) {
     for (std::int64_t i = 0; i < load.channels * load.clients; ++i) {

@@ -1,4 +1,4 @@
-measure_lib = static_library('measure', 'support/measure.cc', dependencies: innsq_dep)
+measure_lib = static_library('measure', 'support/measure.cc', 'support/scratch.cc', dependencies: innsq_dep)
 
 bench_sources = files(
   'support/main.cc',

@@ -41,7 +41,7 @@ class Throttled final : public Transport {
 };
 
 Sample with_backend(const Shape& shape, std::uint64_t count) {
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   Broker broker = open_on(directory);
   Throttled transport(broker, shape);
   const std::uint64_t before = io_bytes().written;

@@ -123,7 +123,7 @@ const bool schedule_registered = [] {
     return growth(broker, 20'000);
   });
   add_figures("schedule/past_the_memory_limit", [] {
-    const TemporaryDirectory directory;
+    const ScratchDirectory directory;
     Broker broker = open_on(directory, {.mem_deferred_bytes = 0});
     return growth(broker, 500);
   });

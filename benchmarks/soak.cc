@@ -171,7 +171,7 @@ class Soak {
     return now;
   }
 
-  const TemporaryDirectory directory_;
+  const ScratchDirectory directory_;
   Broker broker_ = must(Broker::open(
       {.backend = must(open_disk_backend(directory_.path(), {.max_bytes_per_file = 1 << 20})),
        .mem_queue_size = 200}));

@@ -14,7 +14,7 @@ namespace {
 
 // `count` bodies to a new file, `per_write` at a time.
 Sample plain_writes(std::uint64_t count, std::size_t per_write, bool sync) {
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   const int file = open((directory.path() / "plain").c_str(), O_CREAT | O_WRONLY, 0600);
   const std::string bytes(per_write * kBody.size(), 1);
   const std::uint64_t writes = count / per_write + 1;
@@ -33,7 +33,7 @@ Sample large_writes(std::uint64_t count) { return plain_writes(count, 5'000, fal
 enum class Phase : std::uint8_t { fill, drain };
 
 Sample fill_and_drain(std::uint64_t count, const BrokerOptions& options, Phase timed) {
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   Broker broker = open_on(directory, options);
   Client client = must(broker.subscribe("t", "c"));
   Producer producer = must(broker.producer("t"));
@@ -55,7 +55,7 @@ Sample fill(std::uint64_t count) {
 Sample in_batches(Phase timed, std::uint64_t count) {
   const std::vector<std::string_view> bodies(64, kBody);
   count += bodies.size() - count % bodies.size();
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   Broker broker = open_on(directory, {.mem_queue_size = 0});
   Client client = must(broker.subscribe("t", "c"));
   Producer producer = must(broker.producer("t"));
@@ -85,7 +85,7 @@ Sample written(std::uint64_t count) {
 }
 
 Sample synced_async(std::uint64_t count) {
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   Broker broker = open_on(directory, {.durability = Durability::synced});
   Client client = must(broker.subscribe("t", "c"));
   Producer producer = must(broker.producer("t"));
@@ -106,7 +106,7 @@ Sample synced_async(std::uint64_t count) {
 double bytes_written_for(int channels) {
   constexpr std::uint64_t kCount = 1'000'000;
   const std::uint64_t before = io_bytes().written;
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   Broker broker = open_on(directory);
   for (int i = 0; i < channels; ++i) must(broker.create_channel("t", std::to_string(i)));
   Producer producer = must(broker.producer("t"));
@@ -125,7 +125,7 @@ double bytes_written_for(int channels) {
 std::vector<Figure> huge_backlog() {
   constexpr std::uint64_t kSteps = 250;
   constexpr std::uint64_t kStep = 100'000;  // 5 GB of bodies in all.
-  const TemporaryDirectory directory;
+  const ScratchDirectory directory;
   std::uint64_t peak = 0;
   const auto in_steps = [&](const std::function<void()>& step) {
     const Sample sample = measure(kSteps * kStep, [&] {
@@ -161,14 +161,14 @@ std::vector<Figure> huge_backlog() {
 // Publishing, receiving and acknowledging on two threads.
 void add_end_to_end(const std::string& name, Durability durability) {
   const auto ours = [durability](std::uint64_t count) {
-    const TemporaryDirectory directory;
+    const ScratchDirectory directory;
     Broker broker = open_on(directory, {.durability = durability});
     return run_traffic(*make_innsq(broker, {}), {}, count);
   };
   std::vector<Contender> contenders = {{"innsq", ours}};
 #ifdef INNSQ_WITH_SQLITE
   contenders.push_back({"SQLite", [durability](std::uint64_t count) {
-                          const TemporaryDirectory directory;
+                          const ScratchDirectory directory;
                           return run_traffic(*make_sqlite(directory.path(), durability), {}, count);
                         }});
 #endif

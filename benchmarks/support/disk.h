@@ -4,16 +4,13 @@
 #include <fstream>
 #include <string>
 
-#include "../../tests/support/temporary_directory.h"
 #include "innsq/innsq.h"
 #include "support/measure.h"
+#include "support/scratch.h"
 
 namespace innsq::bench {
 
-using test::TemporaryDirectory;
-
-[[nodiscard]] inline Broker open_on(const TemporaryDirectory& directory,
-                                    BrokerOptions options = {}) {
+[[nodiscard]] inline Broker open_on(const ScratchDirectory& directory, BrokerOptions options = {}) {
   options.backend = must(open_disk_backend(directory.path()));
   return must(Broker::open(std::move(options)));
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "support/report.h"
+#include "support/scratch.h"
 #include "support/suite.h"
 
 namespace {
@@ -61,6 +62,9 @@ int main(int argc, char** argv) {
     }
   }
   if (!page.empty() && !runs_everything(arguments)) return refuse_report();
+  if (runs_everything(arguments)) {
+    const bench::ScratchDirectory trial;  // A bad TMPDIR shows now, and not minutes into the run.
+  }
   if (optind < argc || benchmark::RunSpecifiedBenchmarks() == 0) {
     std::cerr << kUsage;
     return 2;

@@ -15,6 +15,8 @@
 #include <mutex>
 #include <thread>
 
+#include "support/scratch.h"
+
 namespace innsq::bench {
 namespace {
 
@@ -33,7 +35,11 @@ const std::vector<int> kCores = allowed_cores();  // Before any thread is pinned
 }  // namespace
 
 void fail(std::string_view why) {
+  // Other threads fail too once their files are gone, and must not exit before all are.
+  static std::mutex first;
+  const std::lock_guard lock(first);
   std::cerr << "benchmark failed: " << why << '\n';
+  ScratchDirectory::remove_all();
   std::_Exit(EXIT_FAILURE);
 }
 

@@ -14,7 +14,8 @@
 
 namespace innsq::bench {
 
-// Ends the program: a benchmark that lost a message has no result.
+// Removes the scratch directories and ends the program: a benchmark that lost a message has no
+// result.
 [[noreturn]] void fail(std::string_view why);
 
 inline void must(const absl::Status& status) {
