@@ -82,9 +82,9 @@ std::vector<Figure> growth(Broker& broker, std::uint64_t per_round) {
   }
   must(broker.delete_topic("t"));
   return {{"publish at 100,000", few.publish_ns, "ns"},
-          {"at 10 million", many.publish_ns, "ns"},
+          {"publish at 10 million", many.publish_ns, "ns"},
           {"cancel at 100,000", few.cancel_ns, "ns"},
-          {"at 10 million", many.cancel_ns, "ns"},
+          {"cancel at 10 million", many.cancel_ns, "ns"},
           {absl::StrFormat("memory with a %d-byte key", kKeyBytes), memory, "bytes each"}};
 }
 

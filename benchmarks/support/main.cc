@@ -65,7 +65,10 @@ int main(int argc, char** argv) {
   if (runs_everything(arguments)) {
     const bench::ScratchDirectory trial;  // A bad TMPDIR shows now, and not minutes into the run.
   }
-  if (optind < argc || benchmark::RunSpecifiedBenchmarks() == 0) {
+  // The CSV reporter aborts unless all benchmarks have the same counters.
+  const bool csv = std::ranges::any_of(
+      arguments, [](std::string_view argument) { return argument.ends_with("_format=csv"); });
+  if (optind < argc || bench::run_chosen(!csv) == 0) {
     std::cerr << kUsage;
     return 2;
   }

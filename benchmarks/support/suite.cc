@@ -4,11 +4,13 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <memory>
 
 namespace innsq::bench {
 namespace {
 
 int rounds_per_comparison = 5;
+bool with_counters = true;
 std::vector<Result> finished;
 
 std::uint64_t calibrate(const Contender& contender, double least_seconds) {
@@ -76,9 +78,50 @@ std::string label_of(const Result& result) {
   return label;
 }
 
+benchmark::UserCounters counters_of(const Result& result) {
+  benchmark::UserCounters counters;
+  if (result.ratio > 0) counters["ratio"] = result.ratio;
+  for (const Standing& standing : result.standings) {
+    counters[standing.name + " (a second)"] = standing.rate;
+    counters[standing.name + " CPU (ns)"] = standing.cpu_ns;
+  }
+  for (const Figure& figure : result.figures) {
+    counters[figure.name + " (" + figure.unit + ")"] = figure.value;
+  }
+  for (const Latency& latency : result.latencies) {
+    counters[latency.name + " p50 (µs)"] = latency.p50_us;
+    counters[latency.name + " p99 (µs)"] = latency.p99_us;
+    counters[latency.name + " p99.9 (µs)"] = latency.p999_us;
+    counters[latency.name + " CPU (ns)"] = latency.cpu_ns;
+  }
+  return counters;
+}
+
+// What the flags ask for, but the console gets no counters, since the label says the same.
+class Display final : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& context) override { return chosen_->ReportContext(context); }
+  void Finalize() override { chosen_->Finalize(); }
+
+  void ReportRuns(const std::vector<Run>& runs) override {
+    std::vector<Run> shown = runs;
+    if (dynamic_cast<benchmark::ConsoleReporter*>(chosen_.get()) != nullptr) {
+      for (Run& run : shown) run.counters.clear();
+    }
+    chosen_->ReportRuns(shown);
+  }
+
+ private:
+  const std::unique_ptr<BenchmarkReporter> chosen_{benchmark::CreateDefaultDisplayReporter()};
+};
+
 bool add(const std::string& name, const std::function<Result()>& run) {
   const auto run_once = [run](benchmark::State& state) {
-    while (state.KeepRunning()) state.SetLabel(label_of(finished.emplace_back(run())));
+    while (state.KeepRunning()) {
+      const Result& result = finished.emplace_back(run());
+      state.SetLabel(label_of(result));
+      if (with_counters) state.counters = counters_of(result);
+    }
   };
   benchmark::RegisterBenchmark(name.c_str(), run_once)->Iterations(1)->Unit(benchmark::kSecond);
   return true;
@@ -101,6 +144,12 @@ bool add_latencies(const std::string& name, std::function<std::vector<Latency>(i
   return add(name, [name, run = std::move(run)] {
     return Result{.name = name, .latencies = run(rounds_per_comparison)};
   });
+}
+
+std::size_t run_chosen(bool counters) {
+  with_counters = counters;
+  Display display;
+  return benchmark::RunSpecifiedBenchmarks(&display);
 }
 
 const std::vector<Result>& results() { return finished; }

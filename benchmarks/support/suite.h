@@ -26,7 +26,7 @@ bool add_comparison(const std::string& name, std::vector<Contender> contenders,
                     double least_seconds = 0.2);
 
 struct Figure {
-  std::string name;
+  std::string name;  // Unique in its benchmark.
   double value;
   std::string unit;
 };
@@ -59,6 +59,10 @@ struct Result {
   std::vector<Figure> figures{};
   std::vector<Latency> latencies{};
 };
+
+// Runs the benchmarks that the flags choose, and returns how many. Each has its results as a label
+// and, with `counters`, as numbers too. Once only.
+[[nodiscard]] std::size_t run_chosen(bool counters);
 
 [[nodiscard]] const std::vector<Result>& results();  // Of those run so far.
 
