@@ -2,6 +2,8 @@
 // dropping for several.
 #include <zmq.h>
 
+#include <algorithm>
+
 #include "transports/transport.h"
 
 namespace innsq::bench {
@@ -52,7 +54,10 @@ class ZeroMq final : public Transport {
 
   [[nodiscard]] Socket open(int type) const {
     Socket socket(zmq_socket(context_.get(), type), zmq_close);
-    const int mark = static_cast<int>(shape_.depth() / 2);  // A pipe holds the sum of both ends'.
+    // A channel has a pipe from each sender to each client, which holds the sum of both ends'
+    // marks. Zero would be no limit.
+    const std::size_t pipes = shape_.producers * shape_.clients;
+    const int mark = std::max(1, static_cast<int>(shape_.depth() / pipes / 2));
     check(zmq_setsockopt(socket.get(), ZMQ_SNDHWM, &mark, sizeof mark));
     check(zmq_setsockopt(socket.get(), ZMQ_RCVHWM, &mark, sizeof mark));
     return socket;
