@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -18,11 +19,28 @@ class Ring {
     return items_[(head_ + index) & mask_];
   }
 
+  // The first items, as far as they lie side by side.
+  [[nodiscard]] std::span<T> front_run() {
+    return {items_.data() + head_, std::min(size_, mask_ + 1 - head_)};
+  }
+
   void push(T&& item) {
     if (size_ == items_.size()) [[unlikely]] {
       grow();
     }
     (*this)[size_++] = std::move(item);
+  }
+
+  // Pushes make(0) to make(count - 1).
+  template <class Make>
+  void push_each(std::size_t count, Make make) {
+    if (size_ == 0) head_ = 0;  // So that they make one run.
+    while (size_ + count > items_.size()) grow();
+    T* const items = items_.data();
+    const std::size_t end = head_ + size_;
+    const std::size_t mask = mask_;
+    for (std::size_t i = 0; i < count; ++i) items[(end + i) & mask] = make(i);
+    size_ += count;
   }
 
   void push_front(T&& item) {
@@ -62,7 +80,7 @@ class Ring {
   [[gnu::noinline]] void shrink() { *this = Ring(); }
 
   [[gnu::noinline]] void grow() {
-    std::vector<T> larger(std::max<std::size_t>(4, 2 * size_));
+    std::vector<T> larger(std::max<std::size_t>(4, 2 * items_.size()));
     for (std::size_t i = 0; i < size_; ++i) larger[i] = std::move((*this)[i]);
     items_ = std::move(larger);
     head_ = 0;

@@ -25,8 +25,7 @@ void SpinLock::lock_contended() {
   // The relaxed load only spares the holder's cache line; the exchange decides.
   do {
     backoff.pause();
-  } while (held_.load(std::memory_order_relaxed) ||
-           held_.exchange(true, std::memory_order_acquire));
+  } while (held_.load(std::memory_order_relaxed) || !try_lock());
 }
 
 }  // namespace innsq::internal

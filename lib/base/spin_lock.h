@@ -21,9 +21,10 @@ class Backoff {
 // holder may destroy the lock at once.
 class SpinLock {
  public:
+  // Acquire, with the release in unlock: a holder sees what earlier holders wrote.
+  [[nodiscard]] bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
   [[gnu::always_inline]] void lock() {
-    // Acquire, with the release in unlock: a holder sees what earlier holders wrote.
-    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+    if (!try_lock()) [[unlikely]] {
       lock_contended();
     }
   }

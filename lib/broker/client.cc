@@ -13,8 +13,16 @@ namespace {
 using internal::CallScope;
 using internal::ClientCore;
 
-absl::Status empty_client() {
+[[gnu::noinline]] absl::Status empty_client() {
   return absl::CancelledError("the client is closed: it is empty or moved from; subscribe first");
+}
+
+[[gnu::noinline]] absl::StatusOr<Message> receive_any(ClientCore& core, Duration wait) {
+  const CallScope scope;
+  ClientCore::Delivery delivery{};
+  std::size_t count = 0;
+  INNSQ_RETURN_IF_ERROR(core.receive({&delivery, 1}, wait, count));
+  return core.message(delivery);  // Before the callbacks, which may destroy the Client.
 }
 
 }  // namespace
@@ -36,14 +44,12 @@ Client::~Client() {
   close();
 }
 
-absl::StatusOr<Message> Client::receive(Duration wait) {
+[[gnu::flatten]] absl::StatusOr<Message> Client::receive(Duration wait) {
   if (subscription_ == nullptr) return empty_client();
   ClientCore& core = *subscription_->core;
   ClientCore::Delivery delivery{};
-  if (std::size_t count = core.receive_plain({&delivery, 1}); count == 0) {
-    const CallScope scope;
-    INNSQ_RETURN_IF_ERROR(core.receive({&delivery, 1}, wait, count));
-    return core.message(delivery);  // Before the callbacks, which may destroy this Client.
+  if (!core.receive_plain(delivery)) [[unlikely]] {
+    return receive_any(core, wait);
   }
   return core.message(delivery);
 }

@@ -29,6 +29,11 @@ absl::Status remember(absl::Status result, std::uint32_t& slot) {
   return result;
 }
 
+[[gnu::noinline]] absl::Status finish_any(internal::ClientCore*& client, std::uint32_t& slot) {
+  if (client == nullptr) return answered(NsqCode::fin_failed, slot);
+  return remember(std::exchange(client, nullptr)->finish(slot), slot);
+}
+
 absl::Status requeue_as(internal::Answer answer, internal::ClientCore*& client, std::uint32_t& slot,
                         Duration delay) {
   if (client == nullptr) return answered(NsqCode::req_failed, slot);
@@ -86,10 +91,11 @@ std::vector<Header> Message::headers() const {
 Time Message::timestamp() const { return record_ != nullptr ? record_->timestamp() : Time(); }
 
 [[gnu::flatten]] absl::Status Message::finish() {
-  if (client_ == nullptr) [[unlikely]] {
-    return answered(NsqCode::fin_failed, slot_);
+  if (client_ == nullptr || !client_->finish_plain(slot_)) [[unlikely]] {
+    return finish_any(client_, slot_);
   }
-  return remember(std::exchange(client_, nullptr)->finish(slot_), slot_);
+  client_ = nullptr;
+  return absl::OkStatus();
 }
 
 absl::Status Message::requeue(Duration delay) {

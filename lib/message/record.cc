@@ -24,7 +24,7 @@ RecordRef copy_out(const Record& record) {
   return chunk.is_pooled() ? lone_record(chunk.origin(), record.view()) : share(record);
 }
 
-const Record* ChunkWriter::write_elsewhere(const MessageView& message, std::uint64_t references) {
+const Record* ChunkWriter::write_elsewhere(MessageView message, std::uint64_t references) {
   const std::size_t needed = kFirstRecord + Record::footprint(message);
   if (needed > Chunk::kLargestShared / 2) {
     const bool pooled = needed <= ChunkPool::kLargest;

@@ -62,10 +62,9 @@ class Record {
   const std::size_t offset_;  // From its chunk.
 };
 
-// The start of its body, guessed to have `size` bytes. It does not read the record.
-inline void prefetch_body(const Record* record, std::uint64_t size) {
+// The three cache lines after a record's first. It does not read the record.
+inline void prefetch_body(const Record* record) {
   const char* const head = reinterpret_cast<const char*>(record);
-  if (record == nullptr || size <= kCacheLine) return;
   __builtin_prefetch(head + kCacheLine);
   __builtin_prefetch(head + 2 * kCacheLine);
   __builtin_prefetch(head + 3 * kCacheLine);
@@ -124,7 +123,8 @@ class ChunkWriter {
 #endif
   }
 
-  [[nodiscard, gnu::noinline]] const Record* write_elsewhere(const MessageView& message,
+  // By value, or each write would store the view for it.
+  [[nodiscard, gnu::noinline]] const Record* write_elsewhere(MessageView message,
                                                              std::uint64_t references);
   void retire();
 

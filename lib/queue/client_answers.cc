@@ -10,15 +10,17 @@ namespace innsq::internal {
 
 void ClientCore::settle_finished(Window::Index slot) {
   const Window::Slot& settled = window_[slot];
-  if (settled.lane != kBaseline || latency_ != nullptr || is_journaled(settled.ticket))
-      [[unlikely]] {
+  if (needs_note(settled)) [[unlikely]] {
     note_finished(settled);
   }
-  prefetch_body(settled.upcoming, settled.record->size());
-  ++finished_by_lane_[settled.lane];
+  count_and_free(slot, settled.lane);
+}
+
+void ClientCore::count_and_free(Window::Index slot, LaneIndex lane) {
+  if (const Record* const upcoming = window_[slot].upcoming) prefetch_body(upcoming);
+  ++finished_by_lane_[lane];
   ++finished_;
-  window_.revoke(slot);
-  window_.free(slot);
+  window_.revoke_and_free(slot);
 }
 
 void ClientCore::note_finished(const Window::Slot& settled) {
@@ -43,18 +45,15 @@ void ClientCore::note_finished(const Window::Slot& settled) {
   return false;
 }
 
-[[gnu::flatten]] absl::Status ClientCore::finish(Window::Index slot) {
-  if (!observes_finishes() && fake_ == nullptr) [[likely]] {
-    const std::lock_guard lock(lock_);
-    if (!wants_room_ && window_.is_live(slot)) [[likely]] {
-      settle_finished(slot);
-      return absl::OkStatus();
-    }
-  }
-  return finish_slowly(slot);
+[[gnu::flatten]] bool ClientCore::finish_plain(Window::Index slot) {
+  if (observes_finishes() || fake_ != nullptr || !lock_.try_lock()) return false;
+  const std::lock_guard lock(lock_, std::adopt_lock);
+  if (wants_room_ || !window_.is_live(slot) || needs_note(window_[slot])) return false;
+  count_and_free(slot, kBaseline);
+  return true;
 }
 
-absl::Status ClientCore::finish_slowly(Window::Index slot) {
+absl::Status ClientCore::finish(Window::Index slot) {
   if (observes_finishes()) observe(Answer::finish);
   return finish_unobserved(slot);
 }

@@ -68,8 +68,7 @@ void ClientCore::give_back_fetched() {
     topic_.expiry_timer.arm(slot.record->expiry());
     dispatcher.queue(slot.lane).memory().push_front(
         {RecordRef(slot.record), slot.attempts - 1, slot.ticket});
-    window_.revoke(delivery.slot);
-    window_.free(delivery.slot);
+    window_.revoke_and_free(delivery.slot);
   }
   delivered_ -= fetched_.size();
   fetched_.clear();

@@ -94,21 +94,21 @@ bool ClientCore::attempt(std::span<Delivery> out, Stance stance, std::size_t& co
   return true;
 }
 
-[[gnu::flatten]] std::size_t ClientCore::receive_plain(std::span<Delivery> out) {
-  if (!expects_plain_.load(std::memory_order_relaxed)) return 0;
+[[gnu::flatten]] bool ClientCore::receive_plain(Delivery& out) {
+  if (!expects_plain_.load(std::memory_order_relaxed)) return false;
   const std::lock_guard channel_lock(*channel_);
   const bool others_wait =
       waiter_.blocked > 0 || waiter_.listener != nullptr || channel_->dispatcher().has_waiters();
-  if (others_wait || is_closed()) return 0;
+  if (others_wait || is_closed()) return false;
   const std::lock_guard lock(lock_);
-  const std::size_t count = fill_plain(out);
+  const std::size_t count = fill_plain({&out, 1});
   topic_.room.notify();
-  return count;
+  return count > 0;
 }
 
 Window::Term ClientCore::start_timeout() { return shares_term_ ? term_ : read_term(); }
 
-Window::Term ClientCore::read_term() {
+[[gnu::noinline]] Window::Term ClientCore::read_term() {
   constexpr std::uint32_t kBurst = 128;  // Receives within one tick of the coarse clock.
   const Instant start = clock_.start_of(settings_.timeout);
   same_starts_ = start == term_.start ? same_starts_ + 1 : 0;
@@ -121,18 +121,17 @@ Window::Term ClientCore::read_term() {
 
 [[gnu::flatten]] std::size_t ClientCore::fill_plain(std::span<Delivery> out) {
   LaneQueue* const queue = channel_->dispatcher().only_queue();
-  if (queue == nullptr || !has_room() || settings_.sample_rate != 0 || fake_ != nullptr ||
-      queue->memory().head(LaneQueue::Line::fresh) == nullptr) {
-    return 0;
-  }
-  const Window::Term term = start_timeout();
+  if (queue == nullptr || !has_room() || settings_.sample_rate != 0 || fake_ != nullptr) return 0;
+  MemoryQueue& memory = queue->memory();
+  const std::size_t most =
+      memory.count_fresh(std::min(out.size(), max_in_flight_ - window_.in_flight()));
+  if (most == 0) return 0;
+  Window::Filler filler(window_, most, start_timeout());
   auto next = out.begin();
-  const std::size_t most = std::min(out.size(), max_in_flight_ - window_.in_flight());
-  const std::size_t count = queue->memory().take_plain(most, [&](const Record* record,
-                                                                 std::uint32_t attempts,
-                                                                 const Record* upcoming) {
-    *next++ = {record, window_.add(record, one_more(attempts), term, upcoming), one_more(attempts)};
-  });
+  const std::size_t count =
+      memory.take_plain(most, [&](const Record* record, const Record* upcoming) {
+        *next++ = {record, filler.add(record, 1, upcoming), 1};
+      });
   delivered_ += count;
   return count;
 }
@@ -159,10 +158,10 @@ std::size_t ClientCore::fill(std::span<Delivery> out) {
     if (is_journaled(envelope.ticket)) topic_.mark_dirty();  // For its attempts.
     const Record* const record = envelope.record.release();
     const std::uint32_t attempts = one_more(envelope.attempts);
-    out[count++] = {record,
-                    window_.add(record, attempts, term, queue->memory().upcoming(), envelope.ticket,
-                                queue->index()),
-                    attempts};
+    const Window::Index slot =
+        Window::Filler(window_, 1, term)
+            .add(record, attempts, queue->memory().upcoming(), envelope.ticket, queue->index());
+    out[count++] = {record, slot, attempts};
   }
   delivered_ += count - plain;
   expects_plain_.store(count == plain, std::memory_order_relaxed);

@@ -44,8 +44,9 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
 
   // For its handle, in a CallScope. receive fills at least one delivery, or fails.
   absl::Status receive(std::span<Delivery> out, Duration wait, std::size_t& count);
-  // The shortest way, which most deliveries take, and which needs no CallScope. It may fill none.
-  [[nodiscard]] std::size_t receive_plain(std::span<Delivery> out);
+  // The shortest way, which most deliveries take, and which needs no CallScope. False if it got
+  // none.
+  [[nodiscard]] bool receive_plain(Delivery& out);
   [[nodiscard]] Message message(const Delivery& delivery) {
     return {delivery.record, this, delivery.slot, delivery.attempts};
   }
@@ -55,6 +56,8 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
 
   // For a Message. finish and requeue give up the slot, whatever they return, and may destroy this.
   absl::Status finish(Window::Index slot);
+  // The shortest way, which calls nothing. If false, it has done nothing.
+  [[nodiscard]] bool finish_plain(Window::Index slot);
   absl::Status finish_unobserved(Window::Index slot);
   absl::Status requeue(Window::Index slot, Duration delay, Answer answer = Answer::requeue);
   absl::Status touch(Window::Index slot);
@@ -101,7 +104,7 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
   enum class Stance : std::uint8_t { polling, will_sleep, has_slept };
 
   [[nodiscard]] bool attempt(std::span<Delivery> out, Stance stance, std::size_t& count);
-  [[gnu::noinline]] absl::Status finish_slowly(Window::Index slot);
+
   [[gnu::noinline]] absl::Status receive_slowly(std::span<Delivery> out, Duration wait,
                                                 std::size_t& count);
   void time_out();
@@ -127,7 +130,11 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
   void give_back_fetched();  // These two with the channel's lock too.
   void journal_fetched();
   void settle_finished(Window::Index slot);
+  [[nodiscard]] bool needs_note(const Window::Slot& settled) const {
+    return settled.lane != kBaseline || latency_ != nullptr || is_journaled(settled.ticket);
+  }
   [[gnu::noinline]] void note_finished(const Window::Slot& settled);
+  void count_and_free(Window::Index slot, LaneIndex lane);
   [[nodiscard]] bool is_held_back(LaneQueue& queue, Envelope& envelope);  // By the Observer.
   void note_settled(Window::Index slot, Settlement how, Duration delay = {}) const {
     if (fake_ != nullptr) fake_->settled(*this, slot, how, delay);

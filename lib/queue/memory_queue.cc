@@ -32,6 +32,8 @@ namespace {
 // The most that one Producer's turn takes.
 constexpr std::size_t kTurn = 64;
 
+std::uintptr_t address_of(const Record* record) { return reinterpret_cast<std::uintptr_t>(record); }
+
 }  // namespace
 
 struct MemoryQueue::Queue : moodycamel::ConcurrentQueue<const Record*, QueueTraits> {
@@ -78,16 +80,17 @@ void MemoryQueue::enqueue(Inlet& inlet, std::span<const Record* const> records, 
     if (inlet == nullptr) continue;
     const std::size_t count =
         queue_->try_dequeue_bulk_from_producer(*inlet->sub_queue, records.begin(), kTurn);
-    for (std::size_t i = 0; i < count; ++i) {
+    if (count == 0) continue;
+    fresh_.push_each(count, [&](std::size_t i) {
       __builtin_prefetch(records[i]);
-      fresh_.push({RecordRef(records[i])});
-    }
-    // No finish has seen these. The next record mostly shows where one ends, without a look at it.
+      return Envelope{RecordRef(records[i])};
+    });
+    // No finish will see these in time. The next record mostly shows where one ends.
     for (std::size_t i = 0; i < kPrefetchDistance && i + 1 < count; ++i) {
-      prefetch_body(records[i], reinterpret_cast<std::uintptr_t>(records[i + 1]) -
-                                    reinterpret_cast<std::uintptr_t>(records[i]));
+      if (address_of(records[i + 1]) - address_of(records[i]) > 2 * kCacheLine)
+        prefetch_body(records[i]);
     }
-    if (count > 0) return count;
+    return count;
   }
   return 0;
 }

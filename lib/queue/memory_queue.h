@@ -78,11 +78,11 @@ class MemoryQueue {
   [[nodiscard]] std::size_t round_length() const;
 
   // A lock lies between one body's use and the next, so their cache misses would come one by one.
-  // Finishing a message therefore prefetches the body that is this many behind it. Null if none.
+  // Finishing a message therefore prefetches the body that is this many behind it.
   static constexpr std::size_t kPrefetchDistance = 4;
-  [[nodiscard]] const Record* upcoming(std::size_t after = 0) const {
-    const std::size_t index = after + kPrefetchDistance;
-    return index < fresh_.size() ? fresh_[index].record.get() : nullptr;
+  [[nodiscard]] const Record* upcoming() const {  // Of the one last taken; null if none.
+    return kPrefetchDistance <= fresh_.size() ? fresh_[kPrefetchDistance - 1].record.get()
+                                              : nullptr;
   }
 
   // After head has given an envelope.
@@ -91,19 +91,27 @@ class MemoryQueue {
     release(envelope);
     return envelope;
   }
-  // Takes up to `most` messages that need no care, and returns how many: first deliveries that are
-  // not stored, cannot expire, and have no requeue to take turns with. Calls
-  // take(record, attempts, upcoming) for each, which gets its reference.
+  // How many, up to `most`, take_plain may look at. None while there is a requeue to take turns
+  // with.
+  [[nodiscard]] std::size_t count_fresh(std::size_t most) {
+    if (has_retries() || head(Line::fresh) == nullptr) return 0;
+    return std::min(most, fresh_.front_run().size());
+  }
+  // Takes messages for as long as they need no care, and returns how many: first deliveries that
+  // are not stored and cannot expire. Calls take(record, upcoming) for each, which gets its
+  // reference.
   template <class Take>
   std::size_t take_plain(std::size_t most, Take take) {
-    if (has_retries() || head(Line::fresh) == nullptr) return 0;
+    const std::span<Envelope> run = fresh_.front_run();
     Load taken;
-    for (most = std::min(most, fresh_.size()); taken.count < most; ++taken.count) {
-      Envelope& next = fresh_[taken.count];
-      if (next.ticket != kNoTicket || !next.record->extras().empty()) break;
-      taken.bytes += next.record->size();
-      const Record* const later = upcoming(taken.count);
-      take(next.record.release(), next.attempts, later);
+    for (; taken.count < most; ++taken.count) {
+      Envelope& next = run[taken.count];
+      if (next.ticket != kNoTicket || next.attempts != 0 || !next.record->extras().empty()) break;
+      const std::size_t size = next.record->body().size();
+      const std::size_t later = taken.count + kPrefetchDistance;
+      taken.bytes += size;
+      take(next.record.release(),
+           later < run.size() && size > kCacheLine ? run[later].record.get() : nullptr);
     }
     fresh_.drop(taken.count);
     release(taken);

@@ -64,7 +64,7 @@ class Topic : public std::enable_shared_from_this<Topic> {
   [[nodiscard]] Port& shared_port() { return *shared_port_; }  // For Broker::publish.
   [[nodiscard]] static Outcome publish_now(Port& port, Publication& publication);
   // publish_now for one body with no options, while every channel has room for it in memory and
-  // nothing is stored. Otherwise it does nothing. It needs no CallScope.
+  // nothing is stored. Otherwise it does nothing. It opens its own CallScope.
   [[nodiscard]] static std::optional<MessageId> publish_plain(Port& port, std::string_view body,
                                                               Time timestamp);
   [[nodiscard]] Outcome publish_later(Port& port, Publication& publication);

@@ -91,7 +91,7 @@ Outcome Topic::publish_now(Port& port, Publication& publication) {
 }
 
 std::optional<MessageId> Topic::publish_plain(Port& port, std::string_view body, Time timestamp) {
-  std::optional<CallScope> scope;  // Only a wake-up needs one. It ends after the lock.
+  const CallScope scope;
   const std::lock_guard lock(port.lock);
   if (port.topic == nullptr) return std::nullopt;
   const Topic& topic = *port.topic;
@@ -124,7 +124,6 @@ std::optional<MessageId> Topic::publish_plain(Port& port, std::string_view body,
   for (const Route::Target& target : route.targets) {
     LaneQueue& queue = *target.queue;
     if (queue.is_wanted()) [[unlikely]] {
-      if (!scope.has_value()) scope.emplace();
       queue.channel().wake(queue);
     }
   }

@@ -21,64 +21,85 @@ class Window {
     Instant deadline;
   };
 
-  struct Slot {
+  struct alignas(kCacheLine) Slot {
     const Record* record = nullptr;    // The Message owns the reference. Null when revoked or free.
-    const Record* upcoming = nullptr;  // A later one, to prefetch. It may be gone.
+    const Record* upcoming = nullptr;  // What its finish prefetches, which may be gone by then.
     Instant delivered{};
     Instant deadline{};
     std::uint32_t attempts = 0;
     Ticket ticket = kNoTicket;
-    Index previous = kNone;
-    Index next = kNone;
+    Index previous = kEnd;
+    Index next = kEnd;
     LaneIndex lane = kBaseline;
     bool recount = false;  // Its journal entry has fewer attempts.
+  };
+
+  // Adds deliveries whose deadline is no earlier than any other. It keeps the list's ends to itself
+  // until it dies, so that they stay in registers.
+  class Filler {
+   public:
+    Filler(Window& window, std::size_t most, Term term)
+        : window_(window), slots_(window.reserve(most)), term_(term) {}
+    Filler(const Filler&) = delete;
+    Filler& operator=(const Filler&) = delete;
+    ~Filler() {
+      slots_[last_].next = kEnd;
+      slots_[kEnd].previous = last_;
+      window_.free_ = free_;
+      window_.in_flight_ += count_;
+    }
+
+    // Field by field: a copy of a whole Slot that was just written would stall the processor.
+    [[nodiscard]] Index add(const Record* record, std::uint32_t attempts, const Record* upcoming,
+                            Ticket ticket = kNoTicket, LaneIndex lane = kBaseline) {
+      const Index index = std::exchange(free_, slots_[free_].next);
+      Slot& slot = slots_[index];
+      slot.record = record;
+      slot.upcoming = upcoming;
+      slot.delivered = term_.start;
+      slot.deadline = term_.deadline;
+      slot.attempts = attempts;
+      slot.ticket = ticket;
+      slot.previous = last_;
+      slot.lane = lane;
+      slot.recount = is_journaled(ticket);
+      slots_[std::exchange(last_, index)].next = index;
+      ++count_;
+      return index;
+    }
+
+   private:
+    Window& window_;
+    Slot* const slots_;
+    const Term term_;
+    Index last_ = slots_[kEnd].previous;
+    Index free_ = window_.free_;
+    std::size_t count_ = 0;
   };
 
   [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
   [[nodiscard]] bool is_held() const { return in_flight_ + revoked_ > 0; }
   [[nodiscard]] bool is_live(Index index) const { return slots_[index].record != nullptr; }
   [[nodiscard]] Slot& operator[](Index index) { return slots_[index]; }
-  [[nodiscard]] Index earliest() const { return first_; }  // Needs one in flight.
-
-  // The deadline is no earlier than any other. Field by field: a copy of a whole Slot that was just
-  // written would stall the processor.
-  [[nodiscard]] Index add(const Record* record, std::uint32_t attempts, Term term,
-                          const Record* upcoming, Ticket ticket = kNoTicket,
-                          LaneIndex lane = kBaseline) {
-    if (free_ == kNone) [[unlikely]] {
-      grow();
-    }
-    const Index index = std::exchange(free_, slots_[free_].next);
-    Slot& slot = slots_[index];
-    slot.record = record;
-    slot.upcoming = upcoming;
-    slot.delivered = term.start;
-    slot.deadline = term.deadline;
-    slot.attempts = attempts;
-    slot.ticket = ticket;
-    slot.previous = last_;
-    slot.next = kNone;
-    slot.lane = lane;
-    slot.recount = is_journaled(ticket);
-    next_of(std::exchange(last_, index)) = index;
-    ++in_flight_;
-    return index;
-  }
+  [[nodiscard]] Index earliest() const { return slots_[kEnd].next; }  // Needs one in flight.
 
   void postpone(Index index, Instant deadline) {
     unlink(index);
     slots_[index].deadline = deadline;
-    Index previous = last_;
-    while (previous != kNone && slots_[previous].deadline > deadline) {
+    Index previous = slots_[kEnd].previous;
+    while (previous != kEnd && slots_[previous].deadline > deadline) {
       previous = slots_[previous].previous;
     }
-    link_after(previous, index);
+    const Index next = std::exchange(slots_[previous].next, index);
+    slots_[next].previous = index;
+    slots_[index].previous = previous;
+    slots_[index].next = next;
   }
 
   // For deliveries that were given `term`, but may have been made as late as `later` starts.
   void restart(Term term, Term later) {
-    for (Index index = last_; index != kNone && slots_[index].deadline >= term.deadline;
-         index = slots_[index].previous) {
+    for (Index index = slots_[kEnd].previous;
+         index != kEnd && slots_[index].deadline >= term.deadline; index = slots_[index].previous) {
       Slot& slot = slots_[index];
       if (slot.delivered == term.start) slot.delivered = later.start;
       slot.deadline = std::max(slot.deadline, later.deadline);
@@ -87,52 +108,57 @@ class Window {
 
   // Ends the delivery. The slot stays taken until free.
   void revoke(Index index) {
-    unlink(index);
-    slots_[index].record = nullptr;
-    --in_flight_;
+    end(index);
     ++revoked_;
   }
-
   void free(Index index) {
-    slots_[index].next = std::exchange(free_, index);
+    recycle(index);
     --revoked_;
+  }
+  void revoke_and_free(Index index) {
+    end(index);
+    recycle(index);
   }
 
   template <class Visitor>
   void visit_in_flight(Visitor visit) {
-    for (Index index = first_; index != kNone; index = slots_[index].next) visit(slots_[index]);
+    if (in_flight_ == 0) return;
+    for (Index index = earliest(); index != kEnd; index = slots_[index].next) visit(slots_[index]);
   }
 
  private:
-  static constexpr Index kNone = UINT32_MAX;
+  static constexpr Index kEnd = 0;  // A slot that closes the list to a ring, which spares branches.
 
-  [[nodiscard]] Index& next_of(Index index) { return index == kNone ? first_ : slots_[index].next; }
-  [[nodiscard]] Index& previous_of(Index index) {
-    return index == kNone ? last_ : slots_[index].previous;
+  // So many are free after it.
+  [[nodiscard]] Slot* reserve(std::size_t count) {
+    if (const std::size_t size = 1 + in_flight_ + revoked_ + count; size > size_) [[unlikely]] {
+      grow(size);
+    }
+    return slots_.data();
   }
 
-  [[gnu::noinline]] void grow() {
-    free_ = static_cast<Index>(slots_.size());
-    slots_.emplace_back();
+  [[gnu::noinline]] void grow(std::size_t size) {
+    slots_.resize(size);
+    for (; size_ < size; ++size_) recycle(static_cast<Index>(size_));
   }
 
-  void link_after(Index previous, Index index) {
-    const Index next = std::exchange(next_of(previous), index);
-    previous_of(next) = index;
-    slots_[index].previous = previous;
-    slots_[index].next = next;
+  void end(Index index) {
+    unlink(index);
+    slots_[index].record = nullptr;
+    --in_flight_;
   }
+  void recycle(Index index) { slots_[index].next = std::exchange(free_, index); }
 
   void unlink(Index index) {
-    const Slot& slot = slots_[index];
-    next_of(slot.previous) = slot.next;
-    previous_of(slot.next) = slot.previous;
+    const Index previous = slots_[index].previous;
+    const Index next = slots_[index].next;
+    slots_[previous].next = next;
+    slots_[next].previous = previous;
   }
 
-  std::vector<Slot> slots_;
-  Index first_ = kNone;
-  Index last_ = kNone;
-  Index free_ = kNone;
+  std::vector<Slot> slots_;  // Empty until the first delivery.
+  std::size_t size_ = 1;     // With kEnd.
+  Index free_ = kEnd;
   std::size_t in_flight_ = 0;
   std::size_t revoked_ = 0;
 };
