@@ -18,17 +18,18 @@ Sample in_passes(std::uint64_t count, std::uint64_t each, const std::function<vo
   });
 }
 
-// Each pass publishes one message to every topic by name, then finishes them all.
-Sample across_topics(std::size_t topics, std::uint64_t count) {
+// Each pass publishes one message to every busy topic by name, then finishes them all.
+Sample across_topics(std::size_t topics, std::size_t busy, std::uint64_t count) {
   Broker broker;
   std::vector<std::string> names;
   std::vector<Client> clients;
-  names.reserve(topics);
-  clients.reserve(topics);
+  std::vector<Client> idle_clients;
   for (std::size_t i = 0; i < topics; ++i) {
-    clients.push_back(must(broker.subscribe(names.emplace_back(std::to_string(i)), "c")));
+    const bool is_busy = i % (topics / busy) == 0;
+    (is_busy ? clients : idle_clients).push_back(must(broker.subscribe(std::to_string(i), "c")));
+    if (is_busy) names.push_back(std::to_string(i));
   }
-  return in_passes(count, topics, [&] {
+  return in_passes(count, busy, [&] {
     IdSum published;
     IdSum finished;
     for (const std::string& name : names) published.add(must(broker.publish(name, kBody)));
@@ -95,8 +96,12 @@ Sample answering(Answer first, std::uint64_t count) {
 
 const bool scale_registered = [] {
   using std::bind_front;
-  add_comparison("scale/topics", {{"10,000", bind_front(across_topics, 10'000)},
-                                  {"1,000", bind_front(across_topics, 1'000)}});
+  const Contender many_topics{"10,000", bind_front(across_topics, 10'000, 10'000)};
+  add_comparison("scale/topics", {many_topics, {"1,000", bind_front(across_topics, 1'000, 1'000)}});
+  add_comparison("scale/topics_100_busy", {{"of 10,000", bind_front(across_topics, 10'000, 100)},
+                                           {"of 1,000", bind_front(across_topics, 1'000, 100)}});
+  add_comparison("scale/topics_past_the_cache",
+                 {{"100,000", bind_front(across_topics, 100'000, 100'000)}, many_topics});
   add_comparison("scale/depth", {{"1,000,000", bind_front(at_depth, 1'000'000)},
                                  {"100,000", bind_front(at_depth, 100'000)}});
   add_comparison("scale/stats_per_channel", {{"10,000", bind_front(stats_of, 10'000)},

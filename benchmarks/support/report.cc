@@ -69,7 +69,7 @@ std::string latency_table(const std::vector<const Result*>& group) {
       "| Case | Contender | p50 (µs) | p99 (µs) | p99.9 (µs) | CPU (ns) |\n"
       "| --- | --- | ---: | ---: | ---: | ---: |";
   for (const Result* const result : group) {
-    std::string first_cell = "`" + case_of(*result) + "`";
+    std::string first_cell = absl::StrFormat("`%s`", case_of(*result));
     for (const Latency& latency : result->latencies) {
       absl::StrAppendFormat(&table, "\n| %s | %s | %.1f | %.1f | %.0f | %.0f |",
                             std::exchange(first_cell, ""), latency.name, latency.p50_us,
