@@ -139,6 +139,20 @@ TEST_CASE("an idle topic with one channel takes at most 8 KiB") {
   CHECK(used <= 8 * kKiB);
 }
 
+TEST_CASE("topics whose clients keep up do not grow with the messages that pass") {
+  constexpr std::int64_t kTopics = 20;
+  Broker broker;
+  const Bodies topics = numbered(kTopics);
+  const std::string body(200, 'x');
+  std::vector<Client> clients;
+  for (const std::string& topic : topics) clients.push_back(must(broker.subscribe(topic, "c")));
+  const auto round = [&] {
+    for (const std::string& topic : topics) must(broker.publish(topic, body));
+    for (Client& client : clients) finish_one(client);
+  };
+  CHECK(growth(300, round) / kTopics < 8 * kKiB);  // 60 kB went through each.
+}
+
 TEST_CASE("short-lived Producers, threads, clients and topics leave memory flat" * at_scale()) {
   Broker broker;
   auto client = must(broker.subscribe("t", "c"));

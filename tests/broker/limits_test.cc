@@ -15,6 +15,29 @@ BlockedCall blocked_publish(Broker& broker, const char* body) {
       [&broker, body] { return broker.publish("t", body, {.wait = forever}).status(); });
 }
 
+TEST_CASE("a batch of large bodies arrives whole and in order, or as far as a channel keeps it") {
+  ManualBroker broker;
+  must(broker.create_channel("t", "first",
+                             {.mem_queue_size = 3, .overflow = Overflow::drop_newest}));
+  must(
+      broker.create_channel("t", "last", {.mem_queue_size = 3, .overflow = Overflow::drop_oldest}));
+  must(broker.create_channel("t", "all"));
+  Bodies bodies = numbered(7);
+  for (std::string& body : bodies) body.resize(40'000, '.');
+  must(must(broker.producer("t"))
+           .publish_batch(std::vector<std::string_view>(bodies.begin(), bodies.end())));
+
+  const auto check = [&](const char* channel, const Bodies& kept) {
+    auto client = must(broker.subscribe("t", channel));
+    CHECK((drain(client) == kept));
+    CHECK(stats_of(broker, "t", channel).message_count == bodies.size());
+    CHECK(stats_of(broker, "t", channel).drops.overflowed == bodies.size() - kept.size());
+  };
+  check("all", bodies);
+  check("first", {bodies.begin(), bodies.begin() + 3});
+  check("last", {bodies.end() - 3, bodies.end()});
+}
+
 TEST_CASE("a full channel refuses the publish for every channel, and is named") {
   ManualBroker broker({.mem_queue_size = 3});
   auto fast = must(broker.subscribe("t", "fast"));

@@ -11,6 +11,7 @@ test(
     'time_test.cc',
     'topology_test.cc',
     'waiting_test.cc',
+    'window_test.cc',
     dependencies: test_support_dep,
     override_options: unity,
   ),
