@@ -58,13 +58,17 @@ void Chunk::start_gathering() {
   if (!is_pooled() || pooled_size_ > kLargestShared || gathered.thread_is_ending) return release(1);
   struct AtThreadEnd {
     ~AtThreadEnd() {
-      const Gathered last = std::exchange(gathered, {nullptr, 0, true});
-      last.chunk->release(last.count);
+      release_gathered();
+      gathered.thread_is_ending = true;
     }
   };
   static thread_local const AtThreadEnd at_thread_end;
-  const Gathered last = std::exchange(gathered, {this, 1, false});
-  if (last.chunk != nullptr) last.chunk->release(last.count);
+  release_gathered();
+  gathered = {this, 1, false};
+}
+
+void Chunk::release_gathered() {
+  if (Chunk* const chunk = std::exchange(gathered.chunk, nullptr)) chunk->release(gathered.count);
 }
 
 void Chunk::destroy() {

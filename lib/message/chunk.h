@@ -89,6 +89,8 @@ class Chunk {
     }
   }
 
+  static void release_gathered();  // For a thread that goes idle, or ends.
+
  private:
   struct Gathered {
     Chunk* chunk;

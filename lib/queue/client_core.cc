@@ -62,6 +62,7 @@ absl::Status ClientCore::receive_slowly(std::span<Delivery> out, Duration wait,
       if (!attempt(out, Stance::will_sleep, count)) return refusal();
       if (count > 0) break;
       CallScope::flush();
+      Chunk::release_gathered();  // So that its Producer can write the chunk again.
       patience.sleep(waiter_.signal, epoch);
       if (!attempt(out, Stance::has_slept, count)) return refusal();
     }
