@@ -135,6 +135,7 @@ absl::StatusOr<SyncPoint> Journal::write_through(std::span<const JournalEntry> e
   if (replaced != kNoTicket) {
     forget(replaced);
     table_.free(replaced);
+    ++direct_drops_;
   }
   if (pending_bytes_ >= kMostPendingBytes) write_pending().IgnoreError();
   return file_->sync_point();
@@ -209,6 +210,12 @@ std::uint64_t Journal::room_for(const Commit& commit) {
   return entries + entries / 5 + 2 * (kHeaderBytes + commit.state.size() + drops * kDropBytes);
 }
 
+absl::Status Journal::sync_without_doubt(std::uint64_t failed_syncs) {
+  INNSQ_RETURN_IF_ERROR(file_->sync_new());
+  if (file_->failed_syncs() == failed_syncs) return absl::OkStatus();
+  return absl::UnavailableError("a sync of the topic's journal has just failed; try again");
+}
+
 absl::Status Journal::write_commit(const Commit& commit, std::span<const Ticket> dropped) {
   const std::uint64_t failed_syncs = commit.compact ? file_->failed_syncs() : failed_syncs_mended_;
   std::unique_lock lock(mutex_);
@@ -220,12 +227,10 @@ absl::Status Journal::write_commit(const Commit& commit, std::span<const Ticket>
     lock.lock();
   }
   INNSQ_RETURN_IF_ERROR(write_pending(commit.disowned));
+  std::uint64_t synced_drops = direct_drops_;
   lock.unlock();
   // A sync of its own, since power loss may keep a later write and lose an earlier one.
-  INNSQ_RETURN_IF_ERROR(file_->sync_new());
-  if (file_->failed_syncs() != failed_syncs) {
-    return absl::UnavailableError("a sync of the topic's journal has just failed; try again");
-  }
+  INNSQ_RETURN_IF_ERROR(sync_without_doubt(failed_syncs));
   if (commit.state.empty() && dropped.empty() && commit.drops.empty()) return absl::OkStatus();
 
   std::string ops;
@@ -233,6 +238,10 @@ absl::Status Journal::write_commit(const Commit& commit, std::span<const Ticket>
   for (const Ticket ticket : dropped) put_op(ops, {JournalOp::Kind::drop, ticket});
   for (const Ticket ticket : commit.drops) put_op(ops, {JournalOp::Kind::drop, ticket});
   lock.lock();
+  // Drops that came during that sync need another, with the mutex held so that no more come.
+  if (std::exchange(synced_drops, direct_drops_) != direct_drops_) {
+    INNSQ_RETURN_IF_ERROR(sync_without_doubt(failed_syncs));
+  }
   INNSQ_RETURN_IF_ERROR(append(begin_block(count_) + ops, 0).status());
   const bool was_in_doubt = std::exchange(in_doubt_, true);  // It may be read back, or not.
   if (commit.twice) {
@@ -249,6 +258,7 @@ absl::Status Journal::write_commit(const Commit& commit, std::span<const Ticket>
   floor_ = floor;
   bytes_since_floor_ -= bytes_before_floor;
   failed_syncs_mended_ = failed_syncs;
+  if (!commit.state.empty()) direct_drops_vouched_ = synced_drops;
   if (commit.compact) {
     state_bytes_ = commit.state.size();
     bytes_last_voided_ = bytes_before_floor;
@@ -287,6 +297,11 @@ bool Journal::must_compact() {
   const std::uint64_t failed_syncs = file_->failed_syncs();
   const std::lock_guard lock(mutex_);
   return in_doubt_ || failed_syncs != failed_syncs_mended_;
+}
+
+bool Journal::awaits_state() {
+  const std::lock_guard lock(mutex_);
+  return !dropped_.empty() || direct_drops_ != direct_drops_vouched_;
 }
 
 bool Journal::is_mostly_dead(std::uint64_t tolerated_bytes) {

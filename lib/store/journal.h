@@ -31,6 +31,7 @@ class Journal {
   // returns how many entries damage has taken. Before any other call.
   absl::StatusOr<std::uint64_t> replay(absl::FunctionRef<void(std::string_view)> on_state);
   // Visits the entries that replay found, in no order. The visitor may call drop.
+  // The next commit repeats the drops that may be in the kernel's cache alone.
   absl::Status visit_recovered(EntryVisitor visit);
 
   // Stores an entry, in place of `ticket`'s unless that is kNoTicket. While the account is
@@ -60,6 +61,7 @@ class Journal {
   [[nodiscard]] std::uint64_t room_for(const Commit& commit);  // At most, in bytes.
 
   [[nodiscard]] bool must_compact();  // Some of what it wrote is damaged or in doubt.
+  [[nodiscard]] bool awaits_state();  // It has drops, which a state record should vouch for.
   [[nodiscard]] bool is_mostly_dead(std::uint64_t tolerated_bytes);
   [[nodiscard]] std::size_t unwritten_bytes();
   // In place of a commit that failed: tries to make the live entries durable, and no more.
@@ -87,6 +89,7 @@ class Journal {
   absl::Status scan(Position from, Position to, BlockVisitor visit,
                     absl::FunctionRef<absl::Status()> after_each_read);
   absl::Status copy_live_entries(Position before, std::uint64_t written_bytes);
+  absl::Status sync_without_doubt(std::uint64_t failed_syncs);  // With the mutex or without.
   absl::Status write_commit(const Commit& commit, std::span<const Ticket> dropped);
 
   const std::shared_ptr<LogFile> file_;
@@ -108,6 +111,11 @@ class Journal {
   bool write_failed_ = false;
   bool in_doubt_ = false;
   std::uint64_t failed_syncs_mended_ = 0;
+
+  // A state record is written only once the drops before it are synced, and so vouches for them.
+  Position doubtful_from_ = 0;      // The last one that replay found.
+  std::uint64_t direct_drops_ = 0;  // By write_through.
+  std::uint64_t direct_drops_vouched_ = 0;
 
   BlockCache cache_;
 };

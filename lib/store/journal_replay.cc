@@ -2,7 +2,6 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "base/errors.h"
@@ -27,24 +26,6 @@ std::uint64_t missing(std::span<const Gap> gaps, JournalCount floor,
   }
   return total;
 }
-
-// The drops that a failed sync may have left in the kernel's cache alone. A commit's block has no
-// puts, and is written only after a good sync, so they are those from the last such block on.
-class DoubtfulDrops {
- public:
-  void note(Ticket ticket, bool was_live) {
-    if (was_live || earlier_.contains(ticket)) of_block_.insert(ticket);
-  }
-  void end_block(bool has_puts) {
-    if (!has_puts) earlier_.clear();
-    earlier_.merge(std::exchange(of_block_, {}));
-  }
-  [[nodiscard]] const std::set<Ticket>& tickets() const { return earlier_; }
-
- private:
-  std::set<Ticket> earlier_;
-  std::set<Ticket> of_block_;
-};
 
 // No later block tells what it held, or whether it was ever accepted.
 absl::Status warn_of_torn_end(const LogFile& file, Position reached) {
@@ -85,7 +66,6 @@ absl::StatusOr<std::uint64_t> Journal::replay(absl::FunctionRef<void(std::string
   Position reached = 0;
   absl::Status readable;
   std::vector<Gap> gaps;
-  DoubtfulDrops doubtful;
   const auto apply_block = [&](Backend::Extent extent, std::string_view block) {
     reached = extent.end;
     file_->store().reserve().note_stored(block.size());
@@ -95,11 +75,11 @@ absl::StatusOr<std::uint64_t> Journal::replay(absl::FunctionRef<void(std::string
         ++entries;
         table_.place(op.ticket, extent.begin, static_cast<std::uint32_t>(op.bytes.size()));
       } else if (op.kind == JournalOp::Kind::drop) {
-        doubtful.note(op.ticket, table_.is_placed(op.ticket));
         table_.free(op.ticket);
       } else {
         if (op.floor.position != floor_.position) state_bytes_ = op.bytes.size();  // A compaction.
         if (op.floor.position <= extent.begin) floor_ = op.floor;
+        doubtful_from_ = extent.begin;
         on_state(op.bytes);
       }
     });
@@ -109,15 +89,11 @@ absl::StatusOr<std::uint64_t> Journal::replay(absl::FunctionRef<void(std::string
           quote(file_->name()), static_cast<std::uint8_t>(block.front()), kJournalVersion));
       return;
     }
-    doubtful.end_block(entries > 0);
     if (before->blocks > count_.blocks) gaps.push_back({count_, *before});
     count_ = {before->blocks + 1, before->entries + entries};
   };
   INNSQ_RETURN_IF_ERROR(scan(0, end_, apply_block, [&] { return readable; }));
   INNSQ_RETURN_IF_ERROR(warn_of_torn_end(*file_, reached));
-  for (const Ticket ticket : doubtful.tickets()) {
-    if (!table_.is_placed(ticket)) drop_at_next_commit(ticket);
-  }
 
   const std::uint64_t lost_blocks = missing(gaps, floor_.count, &JournalCount::blocks);
   const std::uint64_t lost_entries = missing(gaps, floor_.count, &JournalCount::entries);
@@ -132,16 +108,25 @@ absl::StatusOr<std::uint64_t> Journal::replay(absl::FunctionRef<void(std::string
 }
 
 absl::Status Journal::visit_recovered(EntryVisitor visit) {
+  std::set<Ticket> replacements;  // Each must reach the disk with the drop that is repeated.
   const auto visit_live = [&](Backend::Extent extent, std::string_view block) {
     const bool above_floor = extent.begin >= floor_.position;
     if (above_floor) bytes_since_floor_ += block.size();
     std::set<Ticket> seen;
+    bool repeats_drop = false;
     visit_block(block, [&](const JournalOp& op) {
+      if (op.kind == JournalOp::Kind::drop && extent.begin >= doubtful_from_) {
+        repeats_drop = true;
+        if (!table_.is_taken(op.ticket)) drop_at_next_commit(op.ticket);
+      }
+      if (op.kind == JournalOp::Kind::put && repeats_drop) replacements.insert(op.ticket);
       if (op.kind != JournalOp::Kind::put || table_.position(op.ticket) != extent.begin) return;
       if (!seen.insert(op.ticket).second) return;
       const auto entry = decode_entry(op.bytes);
       if (!above_floor || !entry.has_value()) return table_.free(op.ticket);
       next_order_ = std::max(next_order_, entry->order + 1);
+      if (replacements.contains(op.ticket))
+        add_pending(op.ticket, {std::string(op.bytes), entry->owner});
       visit(op.ticket, *entry);
     });
   };

@@ -60,6 +60,11 @@ void TicketTable::free(Ticket ticket) {
   }
 }
 
+bool TicketTable::is_taken(Ticket ticket) const {
+  const Page* const page = find(ticket);
+  return page != nullptr && page->sizes.at(ticket % kPageSize) != kFree;
+}
+
 Position TicketTable::position(Ticket ticket) const {
   const Page* const page = find(ticket);
   return page != nullptr ? page->positions.at(ticket % kPageSize) : kNowhere;

@@ -28,6 +28,7 @@ class TicketTable {
 
   // Of the block that holds it; kNowhere also for a free ticket.
   [[nodiscard]] Position position(Ticket ticket) const;
+  [[nodiscard]] bool is_taken(Ticket ticket) const;
   [[nodiscard]] bool is_placed(Ticket ticket) const { return position(ticket) != kNowhere; }
   [[nodiscard]] std::uint64_t placed_bytes() const { return placed_bytes_; }
 

@@ -219,8 +219,8 @@ absl::Status TopicStore::write_all(StateChange& change, Journal::Commit commit, 
   if (commit.compact) commit.disowned.reset();  // Until they are dropped, they may be read.
   if (change.complete) change.channels.insert(channels_.begin(), channels_.end());
   for (const std::string& name : unstored_) change.channels.emplace(name, channels_.at(name));
-  const bool changed =
-      commit.twice || !change.channels.empty() || encode(change.topic) != stored_topic_;
+  const bool changed = commit.twice || journal_->awaits_state() || !change.channels.empty() ||
+                       encode(change.topic) != stored_topic_;
   const std::string state = changed ? encode(change) : std::string();
   commit.state = state;
 

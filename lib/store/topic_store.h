@@ -34,6 +34,9 @@ class TopicStore {
   [[nodiscard]] const StoredTopic& topic() const { return topic_; }
   [[nodiscard]] const ByName<StoredChannel>& channels() const { return channels_; }
   [[nodiscard]] bool has_checkpointed() const { return checkpointed_; }  // Since the last commit.
+  // The state was read back, and not yet written again. If the last writer's sync failed, the
+  // kernel serves records that are not on the disk, so nothing may build on them.
+  [[nodiscard]] bool is_inherited() const { return inherited_; }
   [[nodiscard]] std::uint64_t lost_entries() const { return lost_entries_; }
 
   [[nodiscard]] Journal* journal() const { return journal_.get(); }
@@ -79,8 +82,6 @@ class TopicStore {
   std::string stored_topic_;        // The encoded topic_ of the last state record.
   std::set<std::string> unstored_;  // The channels that changed since.
   std::uint64_t lost_entries_ = 0;
-  // The state was read back, and not yet written again. If the last writer's sync failed, the
-  // kernel serves records that are not on the disk, so nothing may build on them.
   bool inherited_ = false;
   bool checkpointed_ = false;
   bool has_discarded_ = false;  // A change has, and the next checkpoint frees those messages.

@@ -62,7 +62,9 @@ void report(const Setup& setup, const std::vector<Step>& script, const std::stri
   Totals unused;
   std::string story;
   const std::string shortened = run(setup, shorten(setup, script), unused, &story);
-  std::cout << "With " << describe(setup) << ":\n" << story << "  BROKEN: " << shortened << "\n\n";
+  std::cout << "With " << describe(setup) << ":\n"
+            << story << "  BROKEN: " << shortened << "\n\n"
+            << std::flush;
 }
 
 int run_seeds() {

@@ -53,15 +53,40 @@ TEST_CASE("the next broker stores the channels again that a failed sync may have
 }
 
 TEST_CASE("a message that the next broker finds cancelled stays so through power loss") {
-  for_each_failed_sync([](StoredBroker& broker) { broker->cancel("t", "k").IgnoreError(); },
-                       [](StoredBroker& broker) {
-                         broker->cancel("t", "k").IgnoreError();  // It may be gone.
-                         must(broker->publish("t", "accepted"));
-                       },
-                       [](StoredBroker& broker) {
-                         broker->advance(2min);
-                         CHECK(broker.drain("t", "old") == Bodies{"accepted"});
-                       });
+  for_each_failed_sync(
+      [](StoredBroker& broker) {
+        broker->publish("t", "other", {.delay = 1min, .key = "other"}).IgnoreError();
+        broker->cancel("t", "k").IgnoreError();
+        broker->cancel("t", "other").IgnoreError();
+      },
+      [](StoredBroker& broker) {
+        broker->cancel("t", "k").IgnoreError();  // It may be gone.
+        must(broker->publish("t", "accepted"));
+      },
+      [](StoredBroker& broker) {
+        broker->advance(2min);
+        CHECK(broker.drain("t", "old") == Bodies{"accepted"});
+      });
+}
+
+TEST_CASE("a change that the next broker finds made already is stored before it says Ok") {
+  for_each_failed_sync(
+      [](StoredBroker& broker) { broker->pause_channel("t", "old").IgnoreError(); },
+      [](StoredBroker& broker) { must(broker->pause_channel("t", "old")); },
+      [](StoredBroker& broker) { CHECK(broker.stats("t", "old").paused); });
+}
+
+TEST_CASE("a refused replacement leaves one of the two messages, whatever the next broker writes") {
+  for_each_failed_sync(
+      [](StoredBroker& broker) {
+        broker->publish("t", "replacement", {.delay = 1min, .key = "k"}).IgnoreError();
+        broker->advance(1s);
+      },
+      [](StoredBroker& broker) { must(broker->publish("t", "later", {.delay = 1h})); },
+      [](StoredBroker& broker) {
+        broker->advance(2min);
+        CHECK(broker.drain("t", "old") == Bodies{"replacement"});
+      });
 }
 
 TEST_CASE("a topic that the next broker finds deleted stays so through power loss") {
