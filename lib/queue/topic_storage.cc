@@ -184,8 +184,8 @@ absl::Status Topic::resume() {
     for_each_lane([](Lane& lane) {
       for (LaneQueue* const queue : lane.queues()) {
         std::unique_lock lock(queue->channel());
-        queue->counts().recovered =
-            queue->depth() + queue->counts().delayed + queue->counts().scheduled;
+        LaneQueue::Counts& counts = queue->counts();  // A pour may have dropped some already.
+        counts.recovered = queue->depth() + counts.delayed + counts.scheduled + total(counts.drops);
         lock.unlock();
         lane.apply_policy(*queue);
       }
