@@ -78,20 +78,23 @@ absl::Status Topic::administer(absl::FunctionRef<absl::Status()> change) {
   return has_ended() ? ended() : change();
 }
 
-absl::Status Topic::administer_durably(absl::FunctionRef<absl::Status()> change) {
+absl::Status Topic::administer_durably(std::string_view name,
+                                       absl::FunctionRef<absl::Status()> change) {
+  if (is_ephemeral(name) || context_->journal == nullptr) return administer(change);
   return administer([&] {
     absl::Status result = change();
-    const bool is_so = result.ok() || absl::IsNotFound(result);
-    if (!is_so || context_->journal == nullptr || !context_->store->is_inherited()) return result;
-    absl::Status stored = commit([](StateChange&) {});
+    if (!context_->store->is_inherited() || !(result.ok() || absl::IsNotFound(result)))
+      return result;
+    const absl::Status stored = commit([](StateChange&) {});
     // A program that creates its channels at each start must get to drain a full disk.
-    return stored.ok() || absl::IsResourceExhausted(stored) ? result : stored;
+    if (!absl::IsResourceExhausted(stored)) result.Update(stored);
+    return result;
   });
 }
 
 absl::Status Topic::administer_channel(std::string_view name,
                                        absl::FunctionRef<absl::Status(Channel&)> change) {
-  return administer_durably([&] {
+  return administer_durably(name, [&] {
     if (const auto found = channels_.find(name); found != channels_.end()) {
       return change(*std::shared_ptr(found->second));
     }
@@ -116,7 +119,7 @@ void Topic::apply_options(const TopicOptions& options) {
 }
 
 absl::Status Topic::configure(const TopicOptions& options) {
-  return administer_durably([&] {
+  return administer_durably(name(), [&] {
     TopicOptions merged = options_;
     update(merged.durability, options.durability);
     update(merged.max_backend_bytes, options.max_backend_bytes);
@@ -147,7 +150,7 @@ void Topic::update_holding() {
 }
 
 absl::Status Topic::set_paused(bool paused) {
-  return administer_durably([&] {
+  return administer_durably(name(), [&] {
     if (paused == paused_) return absl::OkStatus();
     INNSQ_RETURN_IF_ERROR(commit([&](StateChange& change) { change.topic.paused = paused; }));
     paused_ = paused;
@@ -266,7 +269,7 @@ absl::Status Topic::change_channel(Channel& channel, absl::FunctionRef<void(Stor
 }
 
 absl::Status Topic::create_channel(std::string_view name, const ChannelOptions& options) {
-  return administer_durably([&] { return ensure_channel(name, options).status(); });
+  return administer_durably(name, [&] { return ensure_channel(name, options).status(); });
 }
 
 absl::Status Topic::set_channel_paused(std::string_view name, bool paused) {

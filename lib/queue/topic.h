@@ -116,8 +116,9 @@ class Topic : public std::enable_shared_from_this<Topic> {
 
   // Runs `change` with admin_mutex_ held and the topic frozen, unless it has ended.
   absl::Status administer(absl::FunctionRef<absl::Status()> change);
-  // The same, but a change that an earlier broker seems to have made already is stored again.
-  absl::Status administer_durably(absl::FunctionRef<absl::Status()> change);
+  // The same for a change to the topic or channel `name`, which is stored again if an earlier
+  // broker seems to have made it already.
+  absl::Status administer_durably(std::string_view name, absl::FunctionRef<absl::Status()> change);
   absl::Status administer_channel(std::string_view name,
                                   absl::FunctionRef<absl::Status(Channel&)> change);
   [[nodiscard]] absl::Status no_channel(std::string_view name) const;
