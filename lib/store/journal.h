@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -88,6 +89,7 @@ class Journal {
   // Without it.
   absl::Status scan(Position from, Position to, BlockVisitor visit,
                     absl::FunctionRef<absl::Status()> after_each_read);
+  void repeat_drops(std::string_view block, std::set<Ticket>& replacements);
   absl::Status copy_live_entries(Position before, std::uint64_t written_bytes);
   absl::Status sync_without_doubt(std::uint64_t failed_syncs);  // With the mutex or without.
   absl::Status write_commit(const Commit& commit, std::span<const Ticket> dropped);

@@ -107,19 +107,24 @@ absl::StatusOr<std::uint64_t> Journal::replay(absl::FunctionRef<void(std::string
   return lost_entries;
 }
 
+void Journal::repeat_drops(std::string_view block, std::set<Ticket>& replacements) {
+  bool has_drop = false;
+  visit_block(block, [&](const JournalOp& op) {
+    if (op.kind == JournalOp::Kind::put && has_drop) replacements.insert(op.ticket);
+    if (op.kind != JournalOp::Kind::drop) return;
+    has_drop = true;
+    if (!table_.is_taken(op.ticket)) drop_at_next_commit(op.ticket);
+  });
+}
+
 absl::Status Journal::visit_recovered(EntryVisitor visit) {
   std::set<Ticket> replacements;  // Each must reach the disk with the drop that is repeated.
   const auto visit_live = [&](Backend::Extent extent, std::string_view block) {
     const bool above_floor = extent.begin >= floor_.position;
     if (above_floor) bytes_since_floor_ += block.size();
+    if (extent.begin >= doubtful_from_) repeat_drops(block, replacements);
     std::set<Ticket> seen;
-    bool repeats_drop = false;
     visit_block(block, [&](const JournalOp& op) {
-      if (op.kind == JournalOp::Kind::drop && extent.begin >= doubtful_from_) {
-        repeats_drop = true;
-        if (!table_.is_taken(op.ticket)) drop_at_next_commit(op.ticket);
-      }
-      if (op.kind == JournalOp::Kind::put && repeats_drop) replacements.insert(op.ticket);
       if (op.kind != JournalOp::Kind::put || table_.position(op.ticket) != extent.begin) return;
       if (!seen.insert(op.ticket).second) return;
       const auto entry = decode_entry(op.bytes);
