@@ -289,6 +289,11 @@ void LaneQueue::pour(bool drop_past_limit) {
 
 void LaneQueue::resume_pour() {
   read_failed_ = false;
+  pour_what_can_be_read();
+  channel_.dispatcher().wake(*this);  // A client may be waiting since a read failed.
+}
+
+void LaneQueue::pour_what_can_be_read() {
   for (const MessageView* message = nullptr; (message = peek_log()) != nullptr; pop_log()) {
     Envelope envelope{lone_record(origin_, *message), message->attempts};
     const bool has_room = fits(Load::of(envelope.record.get()));

@@ -156,6 +156,7 @@ class LaneQueue {
   [[nodiscard]] bool may_read_log();
   [[nodiscard]] const MessageView* peek_log();
   void pop_log();
+  void pour_what_can_be_read();
   void expire_stored(Sweep& sweep);
   void note_front_moves() {
     if (front_ == Front::watched) [[unlikely]] {

@@ -21,6 +21,7 @@ foreach name, seed : {
   'change-unsynced-at-a-kill': '7440',
   'compaction-unsynced-at-a-kill': '26393',
   'damage-poured-at-opening': '2000002',
+  'pour-after-a-failed-read': '2048413',
   'pour-at-opening': '1016632',
   'retired-lane-at-a-crash': '24617',
 }
