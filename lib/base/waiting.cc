@@ -1,6 +1,7 @@
 #include "base/waiting.h"
 
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "base/spin_lock.h"
@@ -41,6 +42,8 @@ void Signal::wake() {
   }
   woken_.notify_all();
 }
+
+void Patience::step_back() { std::ignore = Patience(forever).spin(); }
 
 bool Patience::spin(absl::FunctionRef<bool()> worth_trying) {
   constexpr int kPauses = 64;

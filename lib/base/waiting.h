@@ -51,6 +51,7 @@ class Patience {
   // Passes a few microseconds, or less if `worth_trying` says so. False once it is time to sleep.
   [[nodiscard]] bool spin(absl::FunctionRef<bool()> worth_trying = [] { return false; });
 
+  static void step_back();  // Like a first spin.
   void sleep(Signal& signal, Signal::Epoch epoch);
 
  private:

@@ -40,6 +40,9 @@ void ClientCore::start() {
 }
 
 absl::Status ClientCore::receive(std::span<Delivery> out, Duration wait, std::size_t& count) {
+  // Right behind a busy publisher it would get a few at a time, and take the cache lines that the
+  // publisher writes. So it lets that get ahead first.
+  if (wait > Duration::zero() && caught_up_.load(std::memory_order_relaxed)) Patience::step_back();
   if (!attempt(out, Stance::polling, count)) [[unlikely]] {
     return refusal();
   }
@@ -82,6 +85,9 @@ bool ClientCore::attempt(std::span<Delivery> out, Stance stance, std::size_t& co
   {
     const std::lock_guard lock(lock_);
     count = fetches_ahead_ ? fill_ahead(out) : fill(out);
+    caught_up_.store(
+        shares_term_ && !fetches_ahead_ && count > 0 && count < out.size() && has_room(),
+        std::memory_order_relaxed);
     if (count == 0 && stance == Stance::will_sleep) ++waiter_.blocked;
     room = has_room();
     waits = waiter_.blocked > 0 || waiter_.listener != nullptr;

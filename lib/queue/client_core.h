@@ -159,6 +159,7 @@ class alignas(kCacheLine) ClientCore : public std::enable_shared_from_this<Clien
   bool draining_ = false;  // Under the channel's lock, like on_drained_.
   std::atomic<bool> observes_finishes_{false};
   std::atomic<bool> expects_plain_{true};  // Like its last delivery. Relaxed: it is only a guess.
+  std::atomic<bool> caught_up_{false};     // Its last batch, in a burst, was short. Relaxed too.
   bool shares_term_ = false;               // In a burst, deliveries take term_ and read no clock.
   Window::Term term_{};                    // Of the latest delivery.
   std::uint32_t same_starts_ = 0;
