@@ -113,14 +113,16 @@ class TopicContext : public std::enable_shared_from_this<TopicContext> {
   [[nodiscard]] GroupPlace next_place() {  // For one that joins its group now.
     return {MessageId{last_grouped_id_.get()}, turns_.fetch_add(1, std::memory_order_relaxed) + 1};
   }
-  // For one that passes a paused topic's backlog, and so comes before it. With the lanes' lock.
+  // For one that joins it in a channel, and so comes before what the topic is holding.
   [[nodiscard]] GroupPlace next_place_in_channels() {
     GroupPlace place = next_place();
-    place.id = std::min(place.id, last_before_pause_);
+    place.id = std::min(place.id, last_released_.load(std::memory_order_relaxed));
     return place;
   }
-  void note_pause(bool paused) {
-    last_before_pause_ = MessageId{paused ? last_grouped_id_.get() : UINT64_MAX};
+  void note_backlog_from(MessageId first) {
+    last_released_.store(
+        MessageId{std::max<std::uint64_t>(static_cast<std::uint64_t>(first), 1) - 1},
+        std::memory_order_relaxed);
   }
   void note_grouped(MessageId id) { last_grouped_id_.set(static_cast<std::uint64_t>(id)); }
   void recover_turn(std::uint64_t turn) { turns_.store(std::max(turns_.load(), turn)); }
@@ -167,7 +169,7 @@ class TopicContext : public std::enable_shared_from_this<TopicContext> {
   [[gnu::noinline]] void note_lack_of_disk_room();
 
   Counter last_grouped_id_;
-  MessageId last_before_pause_{UINT64_MAX};
+  std::atomic<MessageId> last_released_{};
   std::atomic<std::uint64_t> turns_{0};
 
   alignas(kCacheLine) std::atomic<std::uint64_t> credit_epoch_{1};

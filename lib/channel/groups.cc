@@ -77,7 +77,8 @@ Parking::Row& Groups::add_joiner(Group& group, GroupPlace place) {
 void Groups::join(const Envelope& envelope) {
   const Labels labels = labels_of(envelope.message.extras);
   const Lock lock(lock_);
-  GroupPlace place = labels.joined.turn != 0 ? labels.joined : queue_.topic().next_place();
+  GroupPlace place =
+      labels.joined.turn != 0 ? labels.joined : queue_.topic().next_place_in_channels();
   place.id = std::max(place.id, last_admitted_);
   ExtrasBuffer buffer;
   Envelope placed = envelope;

@@ -253,12 +253,14 @@ void Lanes::change(absl::FunctionRef<void(TopicPolicy&)> edit) {
     if (const bool holding = policy_.paused || channels_.empty(); holding != policy_.holding) {
       policy_.backlog_from = first_backlog_id();
       policy_.holding = holding;
+      if (holding) give_up_spare_ids();
       if (!holding && policy_.heir.empty() && has_only_ephemeral_channels() && has_backlog() &&
           !is_ephemeral(topic_->name)) {
         policy_.heir = channels_.begin()->first;
       }
       reshaped_ = true;
     }
+    topic_->note_backlog_from(policy_.holding ? policy_.backlog_from : MessageId{UINT64_MAX});
     for (const std::shared_ptr<Lane>& lane : table_.lanes) {
       if (lane != nullptr) lane->arrange({});
     }
@@ -266,6 +268,12 @@ void Lanes::change(absl::FunctionRef<void(TopicPolicy&)> edit) {
   for (const std::shared_ptr<Lane>& lane : all()) lane->settle();
   if (!unspill()) topic_->mark_dirty();  // The checkpoint tries again.
   was_holding == policy_.holding ? topic_->note_reshape() : topic_->note_shuffle();
+}
+
+// So that no id in the backlog is below its first.
+void Lanes::give_up_spare_ids() {
+  for (Writer::Belongings& spare : spares_) spare.end_id = spare.next_id;
+  for (const std::shared_ptr<Writer>& writer : writers_) writer->give_up_spare_ids();
 }
 
 bool Lanes::unspill() {

@@ -117,6 +117,7 @@ class ABSL_LOCKABLE Lanes {
   [[gnu::noinline]] void arrange(Lane& lane, Load incoming);
   [[nodiscard]] std::shared_ptr<Writer> stop_writers(Instant deadline)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(this);
+  void give_up_spare_ids() ABSL_EXCLUSIVE_LOCKS_REQUIRED(this);
   void end_writers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(this);
   void resume_writers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(this);
   Lane& add_lane(std::string_view name, std::shared_ptr<MessageLog> log)

@@ -73,7 +73,8 @@ class alignas(kCacheLine) Writer {
   void attach(std::weak_ptr<Topic> topic, Belongings belongings);
   void set_gate(LaneTable* table) { gate_.store(table); }
   [[nodiscard]] bool await_exit(Instant deadline) const { return lock_.await_release(deadline); }
-  // These two with the gate closed and no publish under way.
+  // These with the gate closed and no publish under way.
+  void give_up_spare_ids() ABSL_NO_THREAD_SAFETY_ANALYSIS { own_.end_id = own_.next_id; }
   [[nodiscard]] Belongings detach();
   void catch_up(const LaneTable& table);
   static void catch_up(Belongings& belongings, const LaneTable& table);

@@ -336,10 +336,7 @@ absl::Status Topic::set_paused(bool paused) {
     if (paused == lanes_.policy().paused) return absl::OkStatus();
     INNSQ_RETURN_IF_ERROR(
         persistence_.commit([&](StateChange& change) { change.topic.paused = paused; }));
-    reshape([&](TopicPolicy& policy) {
-      policy.paused = paused;
-      context_->note_pause(paused);
-    });
+    reshape([&](TopicPolicy& policy) { policy.paused = paused; });
     return absl::OkStatus();
   });
 }

@@ -142,6 +142,22 @@ TEST_CASE("a letter keeps its group, and joins that group's end") {
   CHECK(drain(client) == Bodies{"new1", "new2", "old1", "old2", "new3"});
 }
 
+TEST_CASE("a letter that returns to a paused topic's channel stays ahead of the backlog") {
+  const Restart restart = each_restart();
+  Rig rig(restart.storage, {.durability = Durability::written});
+  must(rig->create_channel("t", "c"));
+  rig.publish("old", {.group = "g"});
+  fail_all(rig, "t", "c");
+  must(rig->pause_topic("t"));
+  rig.publish("new", {.group = "g"});
+  CHECK(must(rig->redrive("dead")).returned == 1);
+  SUBCASE("in this run") {}
+  SUBCASE("in the next") { rig.reopen(restart.ending); }
+  must(rig->unpause_topic("t"));
+  Client client = rig.client();
+  CHECK(drain(client) == Bodies{"old", "new"});
+}
+
 TEST_CASE("power loss at any step of a redrive loses no letter") {
   for (std::uint64_t step = 0;; ++step) {
     CAPTURE(step);

@@ -395,6 +395,25 @@ TEST_CASE("a message that comes due in a backlog takes its place in its group th
   });
 }
 
+TEST_CASE("a message that comes due past a paused topic's backlog stays ahead of it") {
+  with_each_restart([](Restart restart) {
+    Rig rig(restart.storage, {.durability = Durability::written});
+    must(rig->create_channel("t", "c"));
+    publish_grouped(rig, {"a-due"}, {.delay = 10s});
+    publish_grouped(rig, {"a1"});
+    must(rig->pause_topic("t"));
+    publish_grouped(rig, {"a2"});
+    SUBCASE("in the run that paused it") {}
+    SUBCASE("in a later run") { rig.reopen(restart.ending); }
+    rig.advance(12s);
+
+    rig.reopen(restart.ending);
+    must(rig->unpause_topic("t"));
+    Client client = rig.client();
+    CHECK(drain(client) == Bodies{"a1", "a-due", "a2"});
+  });
+}
+
 TEST_CASE("a LaneSplit keeps each group in one lane, and refuses none when its share changes") {
   const auto split = must(LaneSplit::create("t", "canary", 20));
   Rig rig(Storage::none, {.interceptors = {split}});
