@@ -63,7 +63,7 @@ class Broker {
   // publish acts, and blocks, as one Producer for each topic that all its callers share: see
   // producer.h. producer waits for no I/O if the topic exists.
   absl::StatusOr<MessageId> publish(std::string_view topic, std::string_view body,
-                                    const PublishOptions& options = {});
+                                    const PublishOptions& options = internal::no_options());
   absl::StatusOr<Producer> producer(std::string_view topic);
   // ResourceExhausted at max_channel_consumers. It waits for no I/O if the channel and the lane
   // exist and the channel is not ephemeral; otherwise it is an admin call.

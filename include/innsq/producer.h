@@ -53,6 +53,11 @@ struct PublishOptions {
   std::string dedup_key{};
 };
 
+namespace internal {
+// The same as `{}`, which would be cleared at each call, for a third of a publish's time.
+[[nodiscard]] const PublishOptions& no_options();
+}  // namespace internal
+
 // Publishes to one topic, and creates it again if it was deleted. The undelayed messages of one
 // Producer, in one lane and priority and with no group, leave each channel in order. Move-only.
 // Thread-safe, and fastest with one Producer for each thread. May outlive its Broker; a
@@ -85,7 +90,8 @@ class Producer {
   ~Producer();  // Waits for no I/O: pending completions still run.
 
   // PUB and DPUB. Returns once the topic's durability is met.
-  absl::StatusOr<MessageId> publish(std::string_view body, const PublishOptions& options = {});
+  absl::StatusOr<MessageId> publish(std::string_view body,
+                                    const PublishOptions& options = internal::no_options());
 
   // Like publish, but copies nothing: each channel reads `body` where it lies, so it must not
   // change. `owner` keeps it alive. That is released, under no lock and on any thread, once the
@@ -93,18 +99,18 @@ class Producer {
   // its Message. At `written` and `synced` the copy is stored at once. The body counts toward every
   // limit.
   absl::StatusOr<MessageId> publish_shared(std::string_view body, std::shared_ptr<const void> owner,
-                                           const PublishOptions& options = {});
+                                           const PublishOptions& options = internal::no_options());
 
   // MPUB: all or none. The options apply to each body. It blocks as publish does.
   absl::Status publish_batch(std::span<const std::string_view> bodies,
-                             const PublishOptions& options = {});
+                             const PublishOptions& options = internal::no_options());
 
   // Like publish, but does not wait for a sync. `done` runs exactly once, in publish order, when
   // the topic's durability is met or cannot be; it may run on any thread, also before this returns.
   // What it throws is ignored. With 4,096 completions pending, the call waits for them.
   void publish_async(std::string_view body,
                      absl::AnyInvocable<void(absl::StatusOr<MessageId>)> done,
-                     const PublishOptions& options = {});
+                     const PublishOptions& options = internal::no_options());
 
   // Waits until the `done` of every earlier publish_async has run. Their errors go to `done` only.
   // FailedPrecondition from inside one of them.

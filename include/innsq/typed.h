@@ -109,7 +109,8 @@ class TypedProducer {
   explicit TypedProducer(Producer producer, Codec codec = Codec())
       : producer_(std::move(producer)), codec_(std::move(codec)) {}
 
-  absl::StatusOr<MessageId> publish(const T& value, const PublishOptions& options = {}) {
+  absl::StatusOr<MessageId> publish(const T& value,
+                                    const PublishOptions& options = internal::no_options()) {
     const absl::StatusOr<std::string> body = encode(value);
     if (!body.ok()) return body.status();
     return producer_.publish(internal::as_body(*body), options);
@@ -120,7 +121,7 @@ class TypedProducer {
   // and that size counts toward the limits. Without one, nothing is encoded, the message's body()
   // is empty, and `size` counts. The object is released as Producer::publish_shared says.
   absl::StatusOr<MessageId> publish_shared(std::shared_ptr<const T> value,
-                                           const PublishOptions& options = {},
+                                           const PublishOptions& options = internal::no_options(),
                                            std::size_t size = sizeof(T)) {
     if (value == nullptr) return absl::InvalidArgumentError("the value is null; pass an object");
     const void* const type = &internal::type_tag<std::remove_cv_t<T>>;
@@ -143,7 +144,8 @@ class TypedProducer {
   }
 
   // All or none.
-  absl::Status publish_batch(std::span<const T> values, const PublishOptions& options = {}) {
+  absl::Status publish_batch(std::span<const T> values,
+                             const PublishOptions& options = internal::no_options()) {
     std::vector<std::string> bodies;
     bodies.reserve(values.size());
     for (const T& value : values) {

@@ -39,17 +39,19 @@ class Clock {
     return burst.reading;
   }
 
-  // Now, or a little later, for the start of a timeout: it may then fire up to 1% late.
-  [[nodiscard]] Instant start_of(Duration timeout) const {
-    if (kHasCoarseClocks && !is_manual() && timeout >= 100 * kCoarseLag) {
-      return Instant(coarse_monotonic() + kCoarseLag);
-    }
-    return now();
-  }
+  // Whether a time that lies so far ahead may count from a coarse reading: it is then off by 1% at
+  // most.
+  [[nodiscard]] static bool is_far(Duration ahead) { return ahead >= 100 * kCoarseLag; }
 
-  [[nodiscard]] bool has_reached(Time time) const {
-    if (kHasCoarseClocks && !is_manual() && Time(coarse_wall() + kCoarseLag) < time) return false;
-    return time <= wall();
+  // Whether a timeout of this length starts from soon(), and not from now().
+  [[nodiscard]] bool starts_coarsely(Duration timeout) const {
+    return kHasCoarseClocks && !is_manual() && is_far(timeout);
+  }
+  [[nodiscard]] static Instant soon() { return Instant(coarse_monotonic() + kCoarseLag); }
+
+  // Wall time is before this until soon() or now() gives another reading.
+  [[nodiscard]] Time wall_bound() const {
+    return kHasCoarseClocks && !is_manual() ? Time(coarse_wall() + kCoarseLag) : Time::max();
   }
 
   [[nodiscard]] std::shared_ptr<TimerQueue> timers() const {

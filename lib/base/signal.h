@@ -62,6 +62,7 @@ class Signal {
   }
   void notify_all() { notify(INT_MAX); }
 
+  [[nodiscard]] bool is_wanted() const { return static_cast<bool>(wanted_.look()); }
   [[nodiscard]] std::uint32_t sleepers() const { return sleepers_.load(); }
   [[nodiscard]] std::uint32_t epoch() const { return epoch_.load(); }  // Counts the wake-ups.
 

@@ -56,10 +56,10 @@ Peeked peek_in(Registry* registry, std::string_view topic, std::string_view chan
                                                        std::string_view body,
                                                        const PublishOptions& options) {
   const CallScope scope;
-  internal::Request request({&body, 1}, false, options);
   if (registry == nullptr || registry->is_closed()) return internal::why_closed(registry);
-  INNSQ_RETURN_IF_ERROR(internal::publish_by_name(*registry, topic, request));
-  return request.publication().batch.first_id;
+  internal::Request::Buffers buffers;
+  internal::Request request({&body, 1}, false, options, buffers);
+  return internal::publish_by_name(*registry, topic, request);
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ Client::~Client() {
   subscription_->receiver->orphan();
 }
 
-absl::StatusOr<Message> Client::receive(Duration wait) {
+[[gnu::flatten]] absl::StatusOr<Message> Client::receive(Duration wait) {
   if (!is_usable(subscription_)) return refusal(subscription_);
   return subscription_->receiver->receive(wait);
 }

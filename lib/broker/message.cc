@@ -36,6 +36,12 @@ absl::Status remember(absl::Status result, bool& found_closed) {
   return result;
 }
 
+[[gnu::noinline]] absl::Status finish_patiently(internal::Receiver*& receiver, internal::Slot* slot,
+                                                const internal::Frame* frame, bool& found_closed) {
+  if (!can_answer(receiver)) return cannot_answer(receiver, NsqCode::fin_failed, found_closed);
+  return remember(std::exchange(receiver, nullptr)->finish(*slot, *frame), found_closed);
+}
+
 [[gnu::noinline]] absl::Status requeue_as(internal::Answer answer, internal::Receiver*& receiver,
                                           internal::Slot* slot, bool& found_closed,
                                           Duration delay) {
@@ -112,7 +118,7 @@ Priority Message::priority() const {
   return frame_ != nullptr ? segment_->origin()->priority : Priority::normal;
 }
 
-std::optional<std::string_view> Message::header(std::string_view name) const {
+[[gnu::flatten]] std::optional<std::string_view> Message::header(std::string_view name) const {
   return frame_ != nullptr ? internal::header_of(frame_->extras(), name) : std::nullopt;
 }
 
@@ -123,10 +129,14 @@ std::vector<Header> Message::headers() const {
 Time Message::timestamp() const { return frame_ != nullptr ? frame_->timestamp() : Time(); }
 
 [[gnu::flatten]] absl::Status Message::finish() {
-  if (!can_answer(receiver_)) [[unlikely]] {
-    return cannot_answer(receiver_, NsqCode::fin_failed, found_closed_);
+  if (can_answer(receiver_) && !receiver_->is_observed()) [[likely]] {
+    internal::Receiver* const receiver = std::exchange(receiver_, nullptr);
+    if (receiver->try_finish(*slot_, *frame_)) [[likely]] {
+      return absl::OkStatus();
+    }
+    receiver_ = receiver;
   }
-  return remember(std::exchange(receiver_, nullptr)->finish(*slot_, *frame_), found_closed_);
+  return finish_patiently(receiver_, slot_, frame_, found_closed_);
 }
 
 absl::Status Message::requeue(Duration delay) {

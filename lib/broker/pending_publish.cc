@@ -118,7 +118,7 @@ void PublishTask::take_turn() {
     }
     if (full_topic_ == nullptr || is_late) return fail(std::move(sent));
   } else if (is_late) {
-    return fail(with_code(line_.is_scheduled ? NsqCode::dpub_failed : NsqCode::pub_failed,
+    return fail(with_code(failure_code(false, line_.is_scheduled),
                           absl::ResourceExhaustedError(
                               "earlier publishes of this Producer still wait for room in topic " +
                               quote(publisher_->topic()) + "; consume it, or wait longer")));
@@ -132,16 +132,15 @@ absl::Status PublishTask::try_once(bool is_last) {
   leave_room();
   const LaneScope lane(thread_lane_);
   Completions::Done done = [bell = bell_](PendingPublish::Result id) { bell->ring(std::move(id)); };
-  const auto send_observed = [&](Request& request) {
-    Publication& publication = request.publication();
+  const auto send_observed = [&](Publication& publication) {
     Observer* const observer = broker().observer.get();
     // Putting a refusal in words costs more than a try.
-    const bool is_read = is_last || observer != nullptr || intercepts(publisher_->registry());
+    const bool is_read = is_last || observer != nullptr || publisher_->is_intercepted();
     const auto send_it = [&] { return send(publication, is_read, is_last); };
     absl::Status sent = observer != nullptr
                             ? observer->publish(publisher_->topic(), publication, send_it)
                             : send_it();
-    return is_read || full_topic_ == nullptr ? request.refused(std::move(sent)) : sent;
+    return is_read || full_topic_ == nullptr ? publication.refused(std::move(sent)) : sent;
   };
   return send_async(publisher_.get(), body_, options_, *publisher_->completions(), done,
                     send_observed);

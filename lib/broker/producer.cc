@@ -17,27 +17,26 @@ using internal::SharedBody;
 
 absl::Status check(const Publisher* publisher, Request& request) {
   if (publisher == nullptr || publisher->registry().is_closed()) [[unlikely]] {
-    return request.refused(
+    return internal::with_code(
+        internal::failure_code(request.is_batch(), false),
         internal::why_closed(publisher != nullptr ? &publisher->registry() : nullptr));
   }
-  return request.check(publisher->registry().context());
+  return request.check(publisher->broker());
 }
 
 // A closed broker calls no interceptor.
 bool is_intercepted(const Publisher* publisher) {
-  return publisher != nullptr && internal::intercepts(publisher->registry()) &&
-         !publisher->registry().is_closed();
+  return publisher != nullptr && publisher->is_intercepted() && !publisher->registry().is_closed();
 }
 
-[[gnu::always_inline]] inline absl::StatusOr<MessageId> send(
-    Publisher* publisher, std::span<const std::string_view> bodies, bool is_batch,
-    const PublishOptions& options, const SharedBody* shared = nullptr) {
+absl::StatusOr<MessageId> send(Publisher* publisher, std::span<const std::string_view> bodies,
+                               bool is_batch, const PublishOptions& options,
+                               const SharedBody* shared = nullptr) {
   const CallScope scope;
-  Request request(bodies, is_batch, options, shared);
+  Request::Buffers buffers;
+  Request request(bodies, is_batch, options, buffers, shared);
   INNSQ_RETURN_IF_ERROR(check(publisher, request));
-  INNSQ_RETURN_IF_ERROR(publisher->send(request));
-  INNSQ_RETURN_IF_ERROR(request.await_sync());
-  return request.publication().batch.first_id;
+  return internal::send_to(publisher->destination(), request);
 }
 
 // On a copy, since an interceptor may destroy the Producer.
@@ -53,6 +52,12 @@ bool is_intercepted(const Publisher* publisher) {
 }
 
 }  // namespace
+
+// Never destroyed: a thread may outlive main.
+const PublishOptions& internal::no_options() {
+  static const PublishOptions* const kOptions = new PublishOptions();
+  return *kOptions;
+}
 
 Producer::Producer() = default;
 Producer::Producer(std::shared_ptr<Publisher> publisher) : publisher_(std::move(publisher)) {}
@@ -79,17 +84,18 @@ Producer::~Producer() = default;
 absl::Status internal::send_async(Publisher* publisher, std::string_view body,
                                   const PublishOptions& options, Completions& completions,
                                   Completions::Done& done,
-                                  absl::FunctionRef<absl::Status(Request&)> send) {
+                                  absl::FunctionRef<absl::Status(Publication&)> send) {
   const auto send_with = [&](const PublishOptions& final_options) -> absl::StatusOr<MessageId> {
     const CallScope scope;
-    Request request({&body, 1}, false, final_options);
-    Publication& publication = request.publication();
+    Request::Buffers buffers;
+    Request request({&body, 1}, false, final_options, buffers);
+    INNSQ_RETURN_IF_ERROR(innsq::check(publisher, request));
+    Publication publication = request.publication(publisher->broker().clock);
     const auto enlist = [&] {
       completions.add(std::move(done), publication.batch.first_id, std::move(publication.sync));
     };
     publication.on_accepted.emplace(enlist);
-    INNSQ_RETURN_IF_ERROR(innsq::check(publisher, request));
-    INNSQ_RETURN_IF_ERROR(send(request));
+    INNSQ_RETURN_IF_ERROR(send(publication));
     return publication.batch.first_id;
   };
   if (!is_intercepted(publisher)) return send_with(options).status();
@@ -127,8 +133,10 @@ void Producer::publish_async(std::string_view body,
                                ? publisher->completions()
                                : std::make_shared<internal::Completions>(nullptr);
   completions->wait_for_room();
-  absl::Status sent = send_async(publisher.get(), body, options, *completions, done,
-                                 [&](Request& request) { return publisher->send(request); });
+  const auto send = [&](internal::Publication& publication) {
+    return send_patiently(publisher->destination(), publication, internal::Outcome::untried);
+  };
+  absl::Status sent = send_async(publisher.get(), body, options, *completions, done, send);
   if (!sent.ok()) completions->add(std::move(done), std::move(sent), {});
   completions->dispatch();
 }

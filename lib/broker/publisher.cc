@@ -114,20 +114,28 @@ std::uint32_t room_kind_of(const Publication& publication) {
       absl::HashOf(to_absl(publication.track), publication.due.has_value()));
 }
 
-absl::Status send_patiently(const Destination& to, Request& request, Outcome outcome) {
-  Publication& publication = request.publication();
-  std::shared_ptr<Topic> topic = to.writer != nullptr ? to.writer->topic() : nullptr;
-  Observer* const observer = to.registry.context().observer.get();
+absl::Status send_patiently(const Destination& to, Publication& publication, Outcome outcome) {
+  Observer* const observer = to.broker.observer.get();
+  if (outcome == Outcome::untried && to.writer != nullptr && observer == nullptr &&
+      !publication.due.has_value() && !publication.takes_turns()) {
+    outcome = to.writer->publish(publication);
+  }
+  std::shared_ptr<Topic> topic =
+      outcome != Outcome::accepted && to.writer != nullptr ? to.writer->topic() : nullptr;
   if (topic != nullptr && observer == nullptr)
     outcome = topic->publish(*to.writer, publication, outcome);
-  if (outcome == Outcome::accepted) return keep_apart_if_close(publication), absl::OkStatus();
+  if (outcome == Outcome::accepted) {
+    // Asking for room at each message would take the cache line that the clients are claiming on.
+    if (publication.is_close_behind && !publication.explain) keep_apart();
+    return absl::OkStatus();
+  }
   if (topic == nullptr) outcome = Outcome::detached;
 
   // Copies, since from here on a callback may run, and destroy the Producer or the Broker.
   const std::shared_ptr<Registry> registry = to.registry.shared_from_this();
   const std::string name(to.topic);
   std::shared_ptr<Writer> writer = to.writer;
-  const Instant deadline = deadline_after(request.wait());
+  const Instant deadline = deadline_after(publication.wait);
   const auto send = [&] {
     while (true) {
       if (outcome == Outcome::no_room && !publication.explain) {
@@ -142,15 +150,17 @@ absl::Status send_patiently(const Destination& to, Request& request, Outcome out
       outcome = topic != nullptr ? topic->publish(*writer, publication) : Outcome::detached;
     }
   };
-  return request.refused(observer != nullptr ? observer->publish(name, publication, send) : send());
+  return publication.refused(observer != nullptr ? observer->publish(name, publication, send)
+                                                 : send());
 }
 
-absl::Status publish_by_name(Registry& registry, std::string_view name, Request& request) {
+absl::StatusOr<MessageId> publish_by_name(Registry& registry, std::string_view name,
+                                          Request& request) {
   const std::shared_ptr<Writer>& writer = RecentTopics::find(registry, name);
   if (writer == nullptr) INNSQ_RETURN_IF_ERROR(check_topic_name(name));
-  INNSQ_RETURN_IF_ERROR(request.check(registry.context()));
-  INNSQ_RETURN_IF_ERROR(send_to(registry, name, writer, false, request));
-  return request.await_sync();
+  const BrokerContext& broker = registry.context();
+  INNSQ_RETURN_IF_ERROR(request.check(broker));
+  return send_to({registry, broker, name, writer, false}, request);
 }
 
 Publisher::Publisher(std::shared_ptr<Registry> registry, std::string_view topic)

@@ -17,41 +17,37 @@ namespace innsq::internal {
 // Where a publish goes. Unless the Writer is a Producer's `own`, it is the topic's shared one.
 struct Destination {
   Registry& registry;
+  const BrokerContext& broker;  // The registry's.
   std::string_view topic;
   const std::shared_ptr<Writer>& writer;  // Null if it has yet to be found.
   bool own;
 };
 
-// Asking for room at each message would take the cache line that the clients are claiming on.
-inline void keep_apart_if_close(const Publication& publication) {
-  if (publication.is_close_behind && !publication.explain) [[unlikely]] {
-    keep_apart();
-  }
-}
-
 [[nodiscard]] std::uint32_t room_kind_of(const Publication& publication);  // See Room::Wait.
 
-// Goes on from the outcome of a first try.
-[[gnu::noinline]] absl::Status send_patiently(const Destination& to, Request& request,
+// Goes on from the outcome of a first try. When it is accepted, a sync may still be due.
+[[gnu::noinline]] absl::Status send_patiently(const Destination& to, Publication& publication,
                                               Outcome outcome);
 
-// Takes a checked request. When it is accepted, a sync may still be due.
-[[gnu::always_inline]] inline absl::Status send_to(Registry& registry, std::string_view topic,
-                                                   const std::shared_ptr<Writer>& writer, bool own,
-                                                   Request& request) {
-  Publication& publication = request.publication();
-  const bool tries = writer != nullptr && !publication.due.has_value() &&
-                     !publication.takes_turns() && registry.context().observer == nullptr;
-  const Outcome outcome = tries ? writer->publish(publication) : Outcome::untried;
-  if (outcome != Outcome::accepted) [[unlikely]] {
-    return send_patiently({registry, topic, writer, own}, request, outcome);
+// Takes a checked request, and gives the first id.
+inline absl::StatusOr<MessageId> send_to(const Destination& to, Request& request) {
+  const bool tries =
+      to.writer != nullptr && !request.needs_topic() && to.broker.observer == nullptr;
+  const Outcome outcome = tries ? to.writer->publish_on_credit(request.parcel()) : Outcome::untried;
+  if (outcome == Outcome::accepted) [[likely]] {
+    return request.parcel().batch.first_id;
   }
-  keep_apart_if_close(publication);
-  return absl::OkStatus();
+  Publication publication = request.publication(to.broker.clock);
+  INNSQ_RETURN_IF_ERROR(send_patiently(Destination(to), publication, outcome));
+  if (publication.sync.file != nullptr) {
+    INNSQ_RETURN_IF_ERROR(publication.refused(publication.sync.wait()));
+  }
+  return publication.batch.first_id;
 }
 
-// Broker::publish: checks a request, sends it, and awaits its sync.
-absl::Status publish_by_name(Registry& registry, std::string_view name, Request& request);
+// Broker::publish: checks a request, and sends it.
+absl::StatusOr<MessageId> publish_by_name(Registry& registry, std::string_view name,
+                                          Request& request);
 
 // Thread-safe, in a CallScope.
 class Publisher {
@@ -62,15 +58,16 @@ class Publisher {
   ~Publisher();
 
   [[nodiscard]] Registry& registry() const { return *registry_; }
+  [[nodiscard]] const BrokerContext& broker() const { return broker_; }
   [[nodiscard]] const std::string& topic() const { return topic_; }
 
   // To its topic, which it creates if there is none.
   absl::Status attach();
 
-  // Takes a checked request. When it is accepted, a sync may still be due.
-  absl::Status send(Request& request) {
-    return send_to(*registry_, topic_, writer_, true, request);
+  [[nodiscard]] Destination destination() const {
+    return {*registry_, broker_, topic_, writer_, true};
   }
+  [[nodiscard]] bool is_intercepted() const { return is_intercepted_; }
 
   [[nodiscard]] const std::shared_ptr<Completions>& completions();
   // For a PendingPublish.
@@ -79,6 +76,8 @@ class Publisher {
 
  private:
   const std::shared_ptr<Registry> registry_;
+  const BrokerContext& broker_ = registry_->context();
+  const bool is_intercepted_ = intercepts(*registry_);
   const std::string topic_;
   const std::shared_ptr<Writer> writer_ = std::make_shared<Writer>();
   std::once_flag completions_made_;

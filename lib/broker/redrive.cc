@@ -96,16 +96,16 @@ class Redrive {
     const MessageView letter = lone->first_frame().envelope().message;
     Track::Buffer track{};
     ExtrasBuffer extras;
-    Publication publication{
-        .batch = {.timestamp = registry_.context().clock.wall(),
-                  .bodies = {&letter.body, 1},
-                  .extras = encode_extras(kNeverExpires, {}, {group},
-                                          own_headers(headers_of(letter.extras)), extras),
-                  .shared = letter.shared},
-        .track = Track{origin.lane, origin.priority, !group.empty()}.name(track),
-        .group = group,
-        .is_ordered = !group.empty(),
-        .explain = true};
+    Publication publication(
+        {.batch = {.timestamp = registry_.context().clock.wall(),
+                   .bodies = {&letter.body, 1},
+                   .extras = encode_extras(kNeverExpires, {}, {group},
+                                           own_headers(headers_of(letter.extras)), extras),
+                   .shared = letter.shared},
+         .track = Track{origin.lane, origin.priority, !group.empty()}.name(track)});
+    publication.group = group;
+    publication.is_ordered = !group.empty();
+    publication.explain = true;
     publication.load = Envelope{publication.batch[0]}.load();
     INNSQ_RETURN_IF_ERROR(topic->insert(channel, publication));
     if (target == targets_.end()) target = targets_.emplace(name, Target{topic}).first;

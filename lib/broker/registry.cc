@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "base/names.h"
 #include "broker/checks.h"
+#include "innsq/producer.h"
 
 namespace innsq::internal {
 namespace {
@@ -34,6 +35,7 @@ absl::Status why_closed(const Registry* registry) {
 }
 
 absl::StatusOr<std::shared_ptr<Registry>> Registry::open(BrokerOptions options) {
+  std::ignore = no_options();  // So that no publish waits for another to make them.
   const bool is_durability_stated = options.durability.has_value();
   INNSQ_RETURN_IF_ERROR(check_and_adjust(options));
   Logger log(std::exchange(options.log, nullptr));

@@ -48,41 +48,41 @@ class LanePreference {
   const LanePreference* const outer_;
 };
 
-// Refers to the arguments, and to the thread's lane.
-class Request {  // NOLINT(*-member-init): clearing its buffers would cost each publish.
+// Refers to the arguments, to the thread's lane and to its buffers. Only inlined functions see it,
+// so that it can stay in registers.
+class Request {
  public:
+  struct Buffers {  // NOLINT(*-member-init): clearing them would cost each publish.
+    ExtrasBuffer extras;
+    Track::Buffer track;
+  };
+
   Request(std::span<const std::string_view> bodies, bool is_batch, const PublishOptions& options,
-          const SharedBody* shared = nullptr)
-      : options_(options), is_batch_(is_batch) {
-    publication_.batch.bodies = bodies;
-    publication_.batch.shared = shared;
-    publication_.explain = options.wait <= Duration::zero();
-  }
+          Buffers& buffers, const SharedBody* shared = nullptr)
+      : options_(options),
+        buffers_(buffers),
+        is_batch_(is_batch),
+        parcel_{.batch = {.bodies = bodies, .shared = shared}} {}
 
   absl::Status check(const BrokerContext& broker);
 
-  [[nodiscard]] Publication& publication() { return publication_; }
-  [[nodiscard]] Duration wait() const { return options_.wait; }
-  [[nodiscard, gnu::noinline]] absl::Status refused(
-      absl::Status why) const;  // Adds NSQ's name for it.
+  // These three after check.
+  [[nodiscard]] Parcel& parcel() { return parcel_; }
+  // It names a time or has labels, which a Parcel does not show.
+  [[nodiscard]] bool needs_topic() const { return needs_topic_; }
+  [[nodiscard]] Publication publication(const Clock& clock) const;
 
-  // Once it is accepted, and under no lock.
-  absl::Status await_sync() const {
-    return publication_.sync.file == nullptr ? absl::OkStatus() : refused(publication_.sync.wait());
-  }
+  [[nodiscard]] bool is_batch() const { return is_batch_; }
 
  private:
-  [[gnu::noinline]] absl::Status read_due_time(const BrokerContext& broker);
-
-  [[gnu::noinline]] absl::Status read_track(const BrokerContext& broker);
+  [[nodiscard]] std::string_view group_to_keep() const;
   [[nodiscard]] absl::Status check_bodies(const BrokerOptions& limits);
-  [[nodiscard]] absl::Status check_shared(const BrokerOptions& limits);
 
   const PublishOptions& options_;
+  Buffers& buffers_;
   const bool is_batch_;
-  Publication publication_;
-  ExtrasBuffer extras_;
-  Track::Buffer track_;
+  bool needs_topic_ = false;
+  Parcel parcel_;
 };
 
 }  // namespace innsq::internal

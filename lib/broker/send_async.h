@@ -11,6 +11,6 @@ namespace innsq::internal {
 // to `completions`, which the caller then dispatches. `publisher` may be null.
 absl::Status send_async(Publisher* publisher, std::string_view body, const PublishOptions& options,
                         Completions& completions, Completions::Done& done,
-                        absl::FunctionRef<absl::Status(Request&)> send);
+                        absl::FunctionRef<absl::Status(Publication&)> send);
 
 }  // namespace innsq::internal

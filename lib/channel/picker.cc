@@ -34,6 +34,7 @@ void Picker::follow(const Dispatcher& dispatcher, ClientState& client) {
       tier.last = tier.sources.size();
       tier.sources = {tier.sources.data(), tier.last + 1};
     }
+    only_ = queues.size() == 1 ? queues.front() : nullptr;
     source_ = sources_.empty() ? nullptr : &sources_.back();
   }
   turns_ = &dispatcher.turns();

@@ -28,9 +28,9 @@ class Picker {
 
   // The frames that are next. With none, a log or a group may be next: see take_unfed and is_gated.
   [[nodiscard, gnu::always_inline]] Run pick() {
-    if (sources_.size() == 1 && !source_->queue->has_retries().look()) [[likely]] {
+    if (only_ != nullptr && !only_->has_retries().look()) [[likely]] {
       reader_ = &source_->fresh;
-      if (const Run run = reader_->look(source_->queue->line(Queue::Kind::fresh))) [[likely]] {
+      if (const Run run = reader_->look(only_->line(Queue::Kind::fresh))) [[likely]] {
         return run;
       }
     }
@@ -54,7 +54,11 @@ class Picker {
 
   // Wakes other clients for what this one has left.
   [[gnu::always_inline]] void pass_on() const {
-    for (const Source& source : sources_) source.queue->wake();
+    if (only_ != nullptr) [[likely]] {
+      only_->wake();
+    } else {
+      for (const Source& source : sources_) source.queue->wake();
+    }
   }
 
   [[nodiscard, gnu::noinline]] bool has_work() const;
@@ -79,6 +83,7 @@ class Picker {
 
   Ref<Routing> routing_;
   std::vector<Source> sources_;
+  Queue* only_ = nullptr;  // If there is just one source, its queue.
   Source* source_ = nullptr;
   LineReader* reader_ = nullptr;
   std::uint64_t turns_left_ = kNoRival;

@@ -21,10 +21,6 @@ const absl::Status& nothing_came() {
   return *kStatus;
 }
 
-std::uint32_t one_more(std::uint32_t attempts) {
-  return attempts + (attempts != UINT32_MAX ? 1 : 0);
-}
-
 }  // namespace
 
 Receiver::Receiver(std::shared_ptr<Channel> channel, std::shared_ptr<ClientState> client)
@@ -145,21 +141,23 @@ void Receiver::send_to_groups(Queue& queue, std::unique_ptr<Errand>& errand) {
 
 template <class Sink>
 std::size_t Receiver::claim(Run run, std::size_t most, Sink sink, std::unique_ptr<Errand>& errand) {
-  const Frame* frame = picker_.is_gated() ? nullptr : &run.first();
   std::size_t count = 1;
-  if (frame == nullptr || frame->is_stub()) [[unlikely]] {
-    run = claim_one(run, errand);
-    if (!run) return 0;
-    frame = &run.first();
-  } else {
+  const bool is_plain = !picker_.is_gated() && !run.first().is_stub();
+  if (!is_plain && !(run = claim_one(run, errand))) [[unlikely]] {
+    return 0;
+  }
+  FrameSteps steps(*run.segment, run.from);
+  if (is_plain) [[likely]] {
     CursorReader& reader = picker_.reader().current();
-    reader.prefetch(frame);
-    Offset end = run.from + frame->load();
-    for (; count < most && end != reader.limit(); ++count) {
-      const Frame* const next = run.segment->frame_at(end);
-      reader.prefetch(next);
-      if (next->is_stub()) break;
-      end = end + next->load();
+    reader.prefetch(&steps.frame());
+    Load load = steps.frame().load();
+    Offset end = run.from + load;
+    for (FrameSteps ahead = steps; count < most && end != reader.limit(); ++count) {
+      ahead.pass(load);
+      reader.prefetch(&ahead.frame());
+      if (ahead.frame().is_stub()) break;
+      load = ahead.frame().load();
+      end = end + load;
     }
     note_distance(reader.is_close_behind(end), count);
     if (!picker_.reader().claim(run, end)) return 0;
@@ -168,23 +166,24 @@ std::size_t Receiver::claim(Run run, std::size_t most, Sink sink, std::unique_pt
   topic_.room.notify(count);
 
   const Term term = client_->timeouts.begin_term();
-  std::size_t delivered = 0;
-  while (true) {
-    const Load load = frame->load();
-    if (lets_through(*run.segment, *frame)) [[likely]] {
-      const std::uint32_t attempts = one_more(frame->attempts());
-      Slot& slot = window_.add(*run.segment, *frame, attempts, *picker_.source().tally, term);
+  Segment& segment = *run.segment;
+  Tally& tally = *picker_.source().tally;
+  std::size_t delivered = count;
+  for (; count > 0; --count) {
+    const Frame& frame = steps.frame();
+    steps.pass(frame.load());
+    if (lets_through(segment, frame, term.start)) [[likely]] {
+      Slot& slot = window_.add(segment, frame, tally, term);
       if (observer_ != nullptr) [[unlikely]] {
-        observer_->delivered(*this, slot, *run.segment, *frame, attempts);
+        observer_->delivered(*this, slot, segment, frame, frame.next_attempt());
       }
-      sink({&slot, run.segment, frame, attempts});
-      ++delivered;
+      sink({&slot, &segment, &frame});
     } else {
-      run.segment->release();
+      segment.release();
+      --delivered;
     }
-    if (--count == 0) return delivered;
-    frame = run.segment->frame_at(run.from = run.from + load);
   }
+  return delivered;
 }
 
 // For a stub, or a message that has a group. Returns it if this thread may deliver it.
@@ -245,16 +244,21 @@ Run Receiver::take_from_groups(Queue& queue, std::unique_ptr<Errand>& errand) {
   return lone != nullptr ? Run{lone, lone->start()} : Run();
 }
 
-bool Receiver::lets_through(Segment& segment, const Frame& frame) {
+bool Receiver::lets_through(Segment& segment, const Frame& frame, Instant now) {
   // For the place in the log, or the attempts in the journal.
   if (frame.ticket() != kNoTicket) [[unlikely]] {
     topic_.mark_dirty();
   }
   const Time expiry = expiry_of(frame.extras());
-  if (expiry != kNeverExpires && clock_.has_reached(expiry)) [[unlikely]] {
+  if (expiry != kNeverExpires && has_expired(expiry, now)) [[unlikely]] {
     return drop(frame, DropCause::expired), false;
   }
   return (sample_rate_ == 0 && observer_ == nullptr) || is_chosen(segment, frame);
+}
+
+bool Receiver::has_expired(Time expiry, Instant now) {
+  if (std::exchange(wall_bound_at_, now) != now) wall_bound_ = clock_.wall_bound();
+  return expiry <= wall_bound_ && expiry <= clock_.wall();
 }
 
 bool Receiver::is_chosen(Segment& segment, const Frame& frame) {
@@ -353,26 +357,31 @@ std::uint64_t Receiver::ready_count() const {
   return count;
 }
 
-absl::Status Receiver::finish(Slot& slot, const Frame& frame) {
-  if (observes_finishes_.load(std::memory_order_relaxed)) [[unlikely]] {
-    observe(Answer::finish);
+bool Receiver::try_finish(Slot& slot, const Frame& frame) {
+  Tally& tally = slot.tally();  // While the slot is still its own.
+  Ticket ticket = kNoTicket;
+  if (!slot.try_finish(ticket)) [[unlikely]] {
+    return false;
   }
+  if (is_journaled(ticket)) [[unlikely]] {
+    finish_journaled(tally, frame, ticket);
+  } else {
+    count_finish(tally, frame);
+  }
+  return true;
+}
+
+absl::Status Receiver::finish(Slot& slot, const Frame& frame) {
+  if (observes_finishes_.load(std::memory_order_relaxed)) observe(Answer::finish);
   return finish_unobserved(slot, frame);
 }
 
 absl::Status Receiver::finish_unobserved(Slot& slot, const Frame& frame) {
-  if (observer_ != nullptr && observer_->loses_finish(*this, slot)) [[unlikely]] {
-    return absl::OkStatus();
+  if (observer_ != nullptr && observer_->loses_finish(*this, slot)) return absl::OkStatus();
+  while (!try_finish(slot, frame)) {
+    if (!slot.is_in_flight()) return answer_stale(slot, NsqCode::fin_failed);
   }
-  Tally& tally = slot.tally();  // While the slot is still its own.
-  const std::optional<Ticket> ticket = slot.finish();
-  if (!ticket.has_value()) [[unlikely]] {
-    return answer_stale(slot, NsqCode::fin_failed);
-  }
-  if (is_journaled(*ticket)) [[unlikely]] {
-    return finish_journaled(tally, frame, *ticket), absl::OkStatus();
-  }
-  return count_finish(tally, frame), absl::OkStatus();
+  return absl::OkStatus();
 }
 
 // Its entry makes room, which may wake a pending publish.
@@ -383,11 +392,8 @@ void Receiver::finish_journaled(Tally& tally, const Frame& frame, Ticket ticket)
 }
 
 inline void Receiver::count_finish(Tally& tally, const Frame& frame) {
-  if (latency_ != nullptr) [[unlikely]] {
-    latency_->record(frame.timestamp());
-  }
-  if (tally.grouped != nullptr) [[unlikely]] {
-    return finish_grouped(tally, frame);
+  if (latency_ != nullptr || tally.grouped != nullptr) [[unlikely]] {
+    return note_and_count_finish(tally, frame);
   }
   if (!tally.finished.add_unless_marked()) [[unlikely]] {
     count_noticed(tally.finished);
@@ -395,10 +401,11 @@ inline void Receiver::count_finish(Tally& tally, const Frame& frame) {
 }
 
 // Callbacks run last: one may close the client, which waits for the count.
-void Receiver::finish_grouped(Tally& tally, const Frame& frame) {
+void Receiver::note_and_count_finish(Tally& tally, const Frame& frame) {
   const CallScope scope;
-  Queue& queue = *tally.grouped;
-  if (queue.groups()->release(frame.id(), frame.extras())) queue.wake();
+  if (latency_ != nullptr) latency_->record(frame.timestamp());
+  Queue* const queue = tally.grouped;
+  if (queue != nullptr && queue->groups()->release(frame.id(), frame.extras())) queue->wake();
   if (!tally.finished.add_unless_marked()) count_noticed(tally.finished);
 }
 

@@ -45,6 +45,11 @@ class alignas(kCacheLine) Receiver : public std::enable_shared_from_this<Receive
 
   // For a Message. finish and requeue give up the slot, whatever they return, and may destroy this.
   absl::Status finish(Slot& slot, const Frame& frame);
+  // The first step of finish, if nobody observes finishes. False if it has changed nothing.
+  [[nodiscard]] bool try_finish(Slot& slot, const Frame& frame);
+  [[nodiscard]] bool is_observed() const {
+    return observer_ != nullptr || observes_finishes_.load(std::memory_order_relaxed);
+  }
   absl::Status finish_unobserved(Slot& slot, const Frame& frame);
   absl::Status requeue(Slot& slot, Duration delay, Answer answer);
   absl::Status touch(Slot& slot);
@@ -75,7 +80,6 @@ class alignas(kCacheLine) Receiver : public std::enable_shared_from_this<Receive
     Slot* slot = nullptr;
     Segment* segment = nullptr;
     const Frame* frame = nullptr;
-    std::uint32_t attempts = 0;
   };
   using AnySink = absl::FunctionRef<void(const Delivery&)>;
 
@@ -92,8 +96,9 @@ class alignas(kCacheLine) Receiver : public std::enable_shared_from_this<Receive
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
   [[nodiscard]] static Run take_from_groups(Queue& queue, std::unique_ptr<Errand>& errand);
   static void run_errand(const Errand& errand);
-  [[nodiscard]] bool lets_through(Segment& segment, const Frame& frame)
+  [[nodiscard]] bool lets_through(Segment& segment, const Frame& frame, Instant now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
+  [[nodiscard]] bool has_expired(Time expiry, Instant now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
   [[nodiscard, gnu::noinline]] bool is_chosen(Segment& segment, const Frame& frame)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
   [[gnu::noinline]] void drop(const Frame& frame, DropCause cause)
@@ -111,13 +116,14 @@ class alignas(kCacheLine) Receiver : public std::enable_shared_from_this<Receive
   [[gnu::noinline]] absl::StatusOr<Message> keep_trying_for_one(Duration wait,
                                                                 std::unique_ptr<Errand> errand);
   [[nodiscard]] Message message(const Delivery& delivery) {
-    return message(*delivery.slot, *delivery.segment, *delivery.frame, delivery.attempts);
+    return message(*delivery.slot, *delivery.segment, *delivery.frame,
+                   delivery.frame->next_attempt());
   }
   void sleep_until(Instant deadline);
   [[gnu::noinline]] void observe(Answer answer) const;
   void count_finish(Tally& tally, const Frame& frame);
   [[gnu::noinline]] void finish_journaled(Tally& tally, const Frame& frame, Ticket ticket);
-  [[gnu::noinline]] void finish_grouped(Tally& tally, const Frame& frame);
+  [[gnu::noinline]] void note_and_count_finish(Tally& tally, const Frame& frame);
   [[gnu::noinline]] void count_noticed(AnswerCount& count);
   [[gnu::noinline]] absl::Status answer_stale(Slot& slot, NsqCode code);
   [[nodiscard]] absl::Status stale(NsqCode code) const;
@@ -136,6 +142,8 @@ class alignas(kCacheLine) Receiver : public std::enable_shared_from_this<Receive
   Picker picker_ ABSL_GUARDED_BY(window_);
   std::minstd_rand sampler_ ABSL_GUARDED_BY(window_);
   std::uint64_t paused_in_vain_at_ ABSL_GUARDED_BY(window_) = 0;
+  Time wall_bound_ ABSL_GUARDED_BY(window_){};  // Read once for each start of a term.
+  Instant wall_bound_at_ ABSL_GUARDED_BY(window_) = Instant::min();
   std::uint64_t parked_ ABSL_GUARDED_BY(window_) = 0;
   // All three relaxed: they only choose how to wait.
   std::atomic<std::uint64_t> since_sleep_{0};  // Messages.

@@ -16,6 +16,12 @@ std::uint64_t asleep_on(std::uint32_t epoch) { return 2 * std::uint64_t{epoch} +
 
 }  // namespace
 
+void Room::wake(std::uint64_t messages) {
+  line_.notify(messages);
+  others_.notify_all();
+  pending_.wake_all();
+}
+
 bool Room::has_first(std::uint32_t kind) const {
   const std::uint64_t holder = first_.at(kind % first_.size()).holder.load();
   return holder != 0 && holder >> kKindShift == kind && first_places_held == 0;

@@ -28,9 +28,9 @@ class Room {
 
  public:
   void notify(std::uint64_t messages) {
-    line_.notify(messages);
-    others_.notify_all();
-    pending_.wake_all();
+    if (line_.is_wanted() || others_.is_wanted() || pending_.has_any()) [[unlikely]] {
+      wake(messages);
+    }
   }
   void notify_all() { notify(INT_MAX); }
 
@@ -66,6 +66,8 @@ class Room {
   };
 
  private:
+  [[gnu::noinline]] void wake(std::uint64_t messages);
+
   alignas(kCacheLine) Signal line_;  // Those of one kind.
   Signal others_;                    // Those of other kinds, and those in first place.
   WakeLine pending_;

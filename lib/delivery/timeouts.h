@@ -33,7 +33,7 @@ class Timeouts {
     return term;
   }
   [[nodiscard, gnu::always_inline]] Term term_from_now() const {
-    const Instant start = clock_.start_of(timeout_);
+    const Instant start = starts_coarsely_ ? Clock::soon() : clock_.now();
     return {start, plus(start, timeout_)};
   }
 
@@ -57,6 +57,7 @@ class Timeouts {
   Window& window_;
   const Clock& clock_;
   const Duration timeout_;
+  const bool starts_coarsely_ = clock_.starts_coarsely(timeout_);
   Timer look_timer_{clock_.timers()};
   Timer due_timer_{clock_.timers()};
   std::function<void(MessageId)> listener_;

@@ -40,7 +40,7 @@ bool Slot::inspect(absl::FunctionRef<bool(Delivery&)> inspect) {
   Delivery delivery{.segment = segment_,
                     .frame = frame_,
                     .lane = tally_->lane,
-                    .attempts = attempts_,
+                    .attempts = frame_->next_attempt(),
                     .is_unseen = hold == Hold::unseen,
                     .deadline = hold == Hold::none ? deadline_.load() : Instant::max(),
                     .number = number_.load(),

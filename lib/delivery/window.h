@@ -94,15 +94,13 @@ class Slot {
     [[nodiscard]] Envelope envelope() const;
   };
 
-  // For its Message. finish gives nothing if the delivery was revoked, and then changes nothing.
+  // For its Message.
   [[nodiscard]] Tally& tally() const { return *tally_; }
-  [[nodiscard, gnu::always_inline]] std::optional<Ticket> finish() {
+  // Changes nothing, and is false, if the delivery is revoked or being inspected.
+  [[nodiscard, gnu::always_inline]] bool try_finish(Ticket& ticket) {
     std::uint64_t word = word_.load(std::memory_order_relaxed);  // The exchange decides.
-    while (word % kStates != kHeld || !word_.compare_exchange_weak(word, kFree)) [[unlikely]] {
-      word = await_inspection();
-      if (word % kStates == kRevoked) return std::nullopt;
-    }
-    return ticket_of(word);
+    ticket = ticket_of(word);
+    return word % kStates == kHeld && word_.compare_exchange_strong(word, kFree);
   }
   [[nodiscard]] bool touch(Instant wanted, Duration longest);
   void free_revoked();
@@ -142,7 +140,6 @@ class Slot {
   // Relaxed, for a glance; but a touch and an inspection order the deadline against the word.
   std::atomic<Instant> deadline_{};
   std::atomic<std::uint64_t> number_{0};
-  std::uint32_t attempts_ = 0;
   // Sequentially consistent once it is in flight: who sees a hold end sees the new deadline.
   std::atomic<Hold> hold_{Hold::none};
 };
@@ -160,13 +157,15 @@ class ABSL_LOCKABLE Window {
   // How many of `wanted` deliveries fit.
   [[nodiscard]] std::size_t room(std::size_t wanted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(this) {
     const std::uint64_t size = size_.load();
-    if (delivered_ - settled_ + std::min<std::uint64_t>(wanted, size) > size) settled_ = settled();
+    if (wanted <= size && delivered_ - settled_ <= size - wanted) [[likely]] {
+      return wanted;
+    }
+    settled_ = settled();
     return std::min<std::uint64_t>(wanted, size - std::min(size, delivered_ - settled_));
   }
   [[nodiscard]] Tally& tally(LaneIndex lane) ABSL_EXCLUSIVE_LOCKS_REQUIRED(this);
-  [[nodiscard, gnu::always_inline]] Slot& add(Segment& segment, const Frame& frame,
-                                              std::uint32_t attempts, Tally& tally, Term term)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(this) {
+  [[nodiscard, gnu::always_inline]] Slot& add(Segment& segment, const Frame& frame, Tally& tally,
+                                              Term term) ABSL_EXCLUSIVE_LOCKS_REQUIRED(this) {
     if (next_ == end_ || next_->word_.load(std::memory_order_acquire) != Slot::kFree) [[unlikely]] {
       find_free_slot();
     }
@@ -178,7 +177,6 @@ class ABSL_LOCKABLE Window {
     slot.hold_.store(first_hold_, std::memory_order_relaxed);
     slot.deadline_.store(term.deadline, std::memory_order_relaxed);
     slot.number_.store(delivered_++, std::memory_order_relaxed);
-    slot.attempts_ = attempts;
     tally.delivered.add(1);
     slot.word_.store(Slot::held(frame.ticket(), true), std::memory_order_release);
     return slot;
@@ -201,7 +199,7 @@ class ABSL_LOCKABLE Window {
   [[nodiscard]] AnswerCount& other_answers() { return other_answers_; }  // To revoked deliveries.
 
   [[nodiscard]] const StableList<Tally, 1>& tallies() const { return tallies_; }
-  [[nodiscard]] const StableList<Slot, 4>& slots() const { return slots_; }
+  [[nodiscard]] const StableList<Slot, 8>& slots() const { return slots_; }
 
  private:
   [[nodiscard]] std::uint64_t settled() const;
@@ -219,7 +217,7 @@ class ABSL_LOCKABLE Window {
   Slot* end_ ABSL_GUARDED_BY(this) = nullptr;
   std::size_t end_index_ ABSL_GUARDED_BY(this) = 0;
 
-  StableList<Slot, 4> slots_;
+  StableList<Slot, 8> slots_;
   StableList<Tally, 1> tallies_;  // By LaneIndex.
   AnswerCount other_answers_;
   std::atomic<bool> wants_room_{false};  // Sequentially consistent, like the marks.

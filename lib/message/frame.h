@@ -77,6 +77,9 @@ class Frame {
     return {bytes() + (is_shared_ ? kAddressSize : body_size_), extras_size_};
   }
   [[nodiscard]] std::uint32_t attempts() const { return attempts_; }  // Deliveries so far.
+  [[nodiscard]] std::uint32_t next_attempt() const {
+    return attempts_ + (attempts_ != UINT32_MAX ? 1 : 0);
+  }
   [[nodiscard]] Ticket ticket() const { return ticket_; }
   [[nodiscard]] Load load() const { return {1, std::uint64_t{body_size_} + extras_size_}; }
   [[nodiscard]] bool is_stub() const { return load().bytes == 0 && is_journaled(ticket_); }

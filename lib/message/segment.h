@@ -50,8 +50,9 @@ class Segment : public Counted<Segment> {
   [[nodiscard]] bool is_lone() const { return pooled_size_ - 1 >= kLargestForMany; }
 
   [[nodiscard]] char* bytes() { return reinterpret_cast<char*>(this + 1); }
+  [[nodiscard]] const char* bytes() const { return reinterpret_cast<const char*>(this + 1); }
   [[nodiscard]] const Frame* frame_at(Offset offset) const {
-    return reinterpret_cast<const Frame*>(reinterpret_cast<const char*>(this + 1) +
+    return reinterpret_cast<const Frame*>(bytes() +
                                           Frame::align(Frame::footprint(offset - start_)));
   }
   [[nodiscard]] const Frame& first_frame() const { return *frame_at(start_); }
@@ -93,6 +94,22 @@ class Segment : public Counted<Segment> {
   const std::uint64_t number_;
   Offset end_;
   std::atomic<Segment*> next_{nullptr};
+};
+
+// Goes from one frame of a segment to the next.
+class FrameSteps {
+ public:
+  FrameSteps(const Segment& segment, Offset from)
+      : bytes_(segment.bytes()), used_(Frame::footprint(from - segment.start())) {}
+
+  [[nodiscard]] const Frame& frame() const {
+    return *reinterpret_cast<const Frame*>(bytes_ + Frame::align(used_));
+  }
+  void pass(Load load) { used_ += Frame::footprint(load); }
+
+ private:
+  const char* bytes_;
+  std::size_t used_;
 };
 
 // A frame, and the reference that keeps it readable.

@@ -2,7 +2,8 @@
 //
 // A precise reading costs as much as the rest of a publish. So timeouts of 10 s or more start from
 // this clock plus 100 ms, and once a thread has published 128 times within one tick, up to 16
-// publishes share a timestamp. Due times and expiry use precise readings.
+// publishes share a timestamp. A ttl counts from the timestamp, so with one under 10 s that is a
+// precise reading, as it is for a due time.
 #pragma once
 
 #include <chrono>

@@ -26,7 +26,6 @@ LaneStream::~LaneStream() {
 }
 
 Outcome LaneStream::renew_credit(Publication& publication) {
-  if (lane_->uses_log()) return Outcome::needs_log;
   const Load load = publication.load;
   std::uint64_t epoch = topic_.credit_epoch();  // These two before any look at a queue.
   const std::uint64_t grants = topic_.grants();

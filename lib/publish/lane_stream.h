@@ -25,23 +25,21 @@ class LaneStream {
   [[nodiscard]] const Lane& lane() const { return *lane_; }
   [[nodiscard]] std::string_view name() const { return name_; }
 
-  [[nodiscard, gnu::always_inline]] Outcome admit(Publication& publication) {
-    if (publication.load.within(credit_) && epoch_ == topic_.credit_epoch()) [[likely]] {
-      return Outcome::accepted;
-    }
-    return renew_credit(publication);
+  [[nodiscard]] bool has_credit(Load load) const {
+    return load.within(credit_) && epoch_ == topic_.credit_epoch();
   }
+  [[nodiscard, gnu::noinline]] Outcome renew_credit(Publication& publication);
 
-  // After admit.
-  [[gnu::always_inline]] void write(const Publication& publication) {
-    const Batch& batch = publication.batch;
-    credit_ = {credit_.count - publication.load.count, credit_.bytes - publication.load.bytes};
+  // It must have the credit.
+  [[gnu::always_inline]] void write(const Parcel& parcel) {
+    const Batch& batch = parcel.batch;
+    credit_ = {credit_.count - parcel.load.count, credit_.bytes - parcel.load.bytes};
     if (stream_.has_cursors()) [[likely]] {
       for (std::size_t i = 0; i < batch.size(); ++i) stream_.write({batch[i]});
       stream_.publish();
     }
     if (has_copies_) [[unlikely]] {
-      write_copies(batch);
+      write_copies(Batch(batch));  // A copy, so that the original may stay in registers.
     }
     if (!batch.extras.empty()) topic_.expiry_timer.arm(expiry_of(batch.extras));
     if (const Flag::Look seen = wanted_.look()) [[unlikely]] {
@@ -72,7 +70,6 @@ class LaneStream {
     bool is_shared = false;
   };
 
-  [[nodiscard, gnu::noinline]] Outcome renew_credit(Publication& publication);
   void link_targets();
   [[nodiscard]] Fill measure(Link& link, std::uint64_t epoch) const;
   void connect(Link& link, bool by_copies);

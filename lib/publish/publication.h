@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/errors.h"
 #include "base/time.h"
 #include "message/extras.h"
 #include "message/load.h"
@@ -32,10 +33,21 @@ struct DueTime {
   std::optional<Instant> monotonic;  // Of a delay; a deliver_at follows the wall clock.
 };
 
-struct Publication {
+[[nodiscard]] inline NsqCode failure_code(bool is_batch, bool is_scheduled) {
+  if (is_batch) return NsqCode::mpub_failed;
+  return is_scheduled ? NsqCode::dpub_failed : NsqCode::pub_failed;
+}
+
+// The messages of one publish, and where they go.
+struct Parcel {
   Batch batch{};  // The topic fills in the first id.
   Load load{};
-  std::string_view track{};      // Its name.
+  std::string_view track{};  // Its name.
+};
+
+struct Publication : Parcel {
+  explicit Publication(const Parcel& parcel) : Parcel(parcel) {}
+
   std::optional<DueTime> due{};  // Of a scheduled message.
   std::string_view group{};      // That it must keep the order of.
   std::string_view dedup_key{};
@@ -43,7 +55,9 @@ struct Publication {
   Track::Buffer* followed_track = nullptr;
   bool is_ordered = false;  // It has a group, if only as a label: its id must rise.
 
-  bool explain = false;  // Putting a refusal in words allocates, so only the last try does.
+  bool is_batch = false;  // Even of one message.
+  Duration wait{};        // For room.
+  bool explain = false;   // Putting a refusal in words allocates, so only the last try does.
   // Called under the Producer's lock, so in publish order.
   std::optional<absl::FunctionRef<void()>> on_accepted{};
 
@@ -58,6 +72,11 @@ struct Publication {
   [[nodiscard]] Outcome fail(absl::Status status) {
     error = std::move(status);
     return Outcome::failed;
+  }
+
+  // Adds NSQ's name for it.
+  [[nodiscard]] absl::Status refused(absl::Status why) const {
+    return with_code(failure_code(is_batch, due.has_value()), std::move(why));
   }
 
   // For want of room. `describe` returns the message.

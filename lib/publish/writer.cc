@@ -45,7 +45,7 @@ bool Writer::take_ids(LaneTable& table, Publication& publication) {
 
 void Writer::count_accepted(Publication& publication) {
   const Lock lock(lock_);
-  count(publication);
+  count(publication, &publication);
 }
 
 std::shared_ptr<Topic> Writer::topic() {

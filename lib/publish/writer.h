@@ -1,4 +1,4 @@
-// A Producer's place in a topic. Every publish that stays in memory is Writer::publish.
+// A Producer's place in a topic. Every publish that stays in memory is Writer::add.
 #pragma once
 
 #include <atomic>
@@ -34,26 +34,10 @@ class alignas(kCacheLine) Writer {
     std::uint64_t end_id = 0;
   };
 
-  [[nodiscard, gnu::always_inline]] Outcome publish(Publication& publication) {
-    const Lock lock(lock_);
-    LaneTable* const table = gate_.load();
-    if (table == nullptr) [[unlikely]] {
-      return Outcome::frozen;
-    }
-    if (current_ == nullptr || current_->name() != publication.track) [[unlikely]] {
-      if (!switch_lane(*table, publication.track)) return Outcome::unprepared;
-    }
-    if (!has_ids(*table, publication.load.count, kIdsAtOnce)) [[unlikely]] {
-      return Outcome::unprepared;
-    }
-    const Outcome outcome = current_->admit(publication);
-    if (outcome != Outcome::accepted) [[unlikely]] {
-      return outcome;
-    }
-    use_ids(publication);
-    current_->write(publication);
-    count(publication);
-    return Outcome::accepted;
+  [[nodiscard]] Outcome publish(Publication& publication) { return add(publication, &publication); }
+  // The same, but where it would have to ask for room, it leaves the parcel untried.
+  [[nodiscard, gnu::always_inline]] Outcome publish_on_credit(Parcel& parcel) {
+    return add(parcel, nullptr);
   }
 
   // For a publish under the disk mutex. A scheduled one's ids are above all that were given out.
@@ -82,6 +66,29 @@ class alignas(kCacheLine) Writer {
  private:
   static constexpr std::uint64_t kIdsAtOnce = 1024;  // So that Producers share no counter.
 
+  [[nodiscard, gnu::always_inline]] Outcome add(Parcel& parcel, Publication* whole) {
+    const Lock lock(lock_);
+    LaneTable* const table = gate_.load();
+    if (table == nullptr) [[unlikely]] {
+      return Outcome::frozen;
+    }
+    if (current_ == nullptr || current_->name() != parcel.track) [[unlikely]] {
+      if (!switch_lane(*table, parcel.track)) return Outcome::unprepared;
+    }
+    LaneStream& stream = *current_;
+    if (!has_ids(*table, parcel.load.count, kIdsAtOnce)) [[unlikely]] {
+      return Outcome::unprepared;
+    }
+    if (!stream.has_credit(parcel.load)) [[unlikely]] {
+      if (stream.lane().uses_log()) return Outcome::needs_log;
+      const Outcome outcome = whole != nullptr ? stream.renew_credit(*whole) : Outcome::untried;
+      if (outcome != Outcome::accepted) return outcome;
+    }
+    use_ids(parcel);
+    stream.write(parcel);
+    count(parcel, whole);
+    return Outcome::accepted;
+  }
   [[nodiscard, gnu::noinline]] bool switch_lane(const LaneTable& table, std::string_view name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   [[nodiscard]] bool has_ids(LaneTable& table, std::uint64_t count, std::uint64_t spare)
@@ -91,15 +98,14 @@ class alignas(kCacheLine) Writer {
   [[nodiscard, gnu::noinline]] bool fetch_ids(LaneTable& table, std::uint64_t count,
                                               std::uint64_t spare)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void use_ids(Publication& publication) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
-    publication.batch.first_id = MessageId{own_.next_id};
-    own_.next_id += publication.load.count;
+  void use_ids(Parcel& parcel) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    parcel.batch.first_id = MessageId{own_.next_id};
+    own_.next_id += parcel.load.count;
   }
-  void count(Publication& publication) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
-    const Load load = publication.load;
-    messages_.add(load.count);
-    body_bytes_.add(load.bytes - load.count * publication.batch.extras.size());
-    if (publication.on_accepted.has_value()) (*publication.on_accepted)();
+  void count(const Parcel& parcel, const Publication* whole) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    messages_.add(parcel.load.count);
+    body_bytes_.add(parcel.load.bytes - parcel.load.count * parcel.batch.extras.size());
+    if (whole != nullptr && whole->on_accepted.has_value()) (*whole->on_accepted)();
   }
 
   SpinLock lock_;

@@ -32,7 +32,7 @@ Run CursorReader::look() {
       front->retain(kReadersReferences - 1);
       references_ = kReadersReferences;
       segment_ = front.leak();
-      prefetched_ = segment_->bytes();
+      prefetcher_.restart(segment_->bytes());
     }
     was_close_ = false;
     if (!at.is_before(known_end_)) {

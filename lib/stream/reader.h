@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
 #include "stream/line.h"
 
 namespace innsq::internal {
@@ -55,19 +56,13 @@ class CursorReader {
 
   // Asks for the cache lines that follow `at`, as far as they are written.
   [[gnu::always_inline]] void prefetch(const Frame* at) {
-    const char* const from = reinterpret_cast<const char*>(at);
-    const char* const to = std::min(from + kPrefetchDistance, written_);
-    const char* line = std::max(prefetched_, from);
-    for (; line < to; line += kCacheLine) __builtin_prefetch(line);
-    prefetched_ = line;
+    prefetcher_.ask_ahead(reinterpret_cast<const char*>(at), written_);
   }
 
   // It has claimed all that the writer had at the last look, and that was little.
   [[nodiscard]] bool is_close_behind(Offset at) const { return at == limit_ && was_close_; }
 
  private:
-  static constexpr std::size_t kPrefetchDistance = 1024;
-
   [[gnu::noinline]] void leave_lone_segment();
   void unpin();
 
@@ -77,7 +72,7 @@ class CursorReader {
   Offset limit_;                  // The nearer of the segment's end and known_end_.
   Offset known_end_;
   const char* written_ = nullptr;  // The address of limit_.
-  const char* prefetched_ = nullptr;
+  Prefetcher<Intent::read> prefetcher_;
   bool was_close_ = false;
 };
 

@@ -13,7 +13,9 @@ constexpr std::size_t kMostFrames = 192;
 
 Stream::Stream(std::shared_ptr<const Origin> origin)
     : segment_(Segment::create(std::move(origin), 0, Offset::first(), 0)),
-      capacity_(segment_->capacity()) {}
+      capacity_(segment_->capacity()) {
+  prefetcher_.restart(segment_->bytes());
+}
 
 Ref<Cursor> Stream::attach(Cursor::Kind kind, Cursor::Owner owner) {
   INNSQ_ASSERT(written_ == end_->offset.load());
@@ -57,7 +59,8 @@ void Stream::extend(std::size_t footprint) {
   move_on_to(Segment::create(segment_->origin(), next_capacity(footprint), written_,
                              segment_->number() + 1));
   capacity_ = segment_->capacity();
-  used_ = prefetched_ = 0;
+  used_ = 0;
+  prefetcher_.restart(segment_->bytes());
 }
 
 void Stream::move_on_to(Ref<Segment> next) {

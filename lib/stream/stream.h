@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/prefetch.h"
 #include "stream/cursor.h"
 
 namespace innsq::internal {
@@ -41,10 +42,7 @@ class Stream {
     written_ = written_ + load;
     ++frames_;
     // An atomic operation waits for the stores before it, so their lines must be this core's.
-    const std::size_t ahead = std::min(used_ + kPrefetchDistance, capacity_);
-    std::size_t line = std::max(prefetched_, used_);
-    for (; line < ahead; line += kCacheLine) prefetch_for_write(bytes + line);
-    prefetched_ = line;
+    prefetcher_.ask_ahead(bytes + used_, bytes + capacity_);
     Frame::write(at, envelope);
   }
 
@@ -62,17 +60,9 @@ class Stream {
   [[nodiscard]] const StreamEnd& end() const { return *end_; }
 
  private:
-  static constexpr std::size_t kPrefetchDistance = 1024;
   static constexpr std::size_t kLargestAmongMany = Segment::kLargestForMany - sizeof(Segment);
   // Thousands of topics whose clients keep up stay small.
   static constexpr std::size_t kQuietSize = 2048;
-  static void prefetch_for_write(const char* line) {
-#ifdef __x86_64__
-    asm("prefetchw (%0)" : : "r"(line));  // Compilers emit it only when told the processor.
-#else
-    __builtin_prefetch(line, 1);
-#endif
-  }
 
   [[gnu::noinline]] void write_lone(const Envelope& envelope);
   [[gnu::noinline]] void extend(std::size_t footprint);
@@ -83,7 +73,7 @@ class Stream {
   Ref<Segment> segment_;
   std::size_t capacity_;
   std::size_t used_ = 0;
-  std::size_t prefetched_ = 0;
+  Prefetcher<Intent::write> prefetcher_;
   Offset written_ = Offset::first();
   std::uint64_t frames_ = 0;
 

@@ -18,6 +18,19 @@ TEST_CASE("a message is delivered up to its ttl, and from then on counted as exp
   CHECK(rig.stats("d").drops.expired == 1);
 }
 
+TEST_CASE("a short ttl counts from its own call, also in a burst on the real clock") {
+  Broker broker;
+  Client client = must(broker.subscribe("t", "c"));
+  Producer producer = must(broker.producer("t"));
+  for (int i = 0; i < 1000; ++i) {
+    const Time before = std::chrono::system_clock::now();
+    must(producer.publish("a", {.ttl = 9s}));
+    Message message = must(client.receive(0s));
+    REQUIRE(message.timestamp() >= before);
+    must(message.finish());
+  }
+}
+
 TEST_CASE("a ttl runs from the due time") {
   Rig rig(each_storage());
   Client early = rig.client();
