@@ -24,7 +24,7 @@ class LetterWaiver {
   LetterWaiver& operator=(const LetterWaiver&) = delete;
   ~LetterWaiver();
 
-  [[nodiscard, gnu::noinline]] static bool covers(std::string_view body);
+  [[nodiscard]] static bool covers(std::string_view body);
 
  private:
   const std::string_view body_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/errors.h"
 #include "channel/parking.h"
 
 namespace innsq::internal {
@@ -26,14 +27,22 @@ struct Group {
   Parking::Row parked{};
   Group* earlier = nullptr;  // Among those that are not idle.
   Group* later = nullptr;
+
+  [[nodiscard]] bool has_out(MessageId id) const { return state == State::out && out_id == id; }
 };
 
 // For one thread at a time.
 class GroupTable {
  public:
   [[nodiscard]] Group* find(std::string_view name) const {
-    const auto found = groups_.find(name);
+    const auto found = groups_.find(to_absl(name));
     return found != groups_.end() ? found->second.get() : nullptr;
+  }
+  // The group that has this message out, if any. Mostly it is the last that has changed.
+  [[nodiscard]] Group* find_out(MessageId id, std::string_view extras) const {
+    if (last_ != nullptr && last_->has_out(id)) return last_;
+    Group* const named = find(labels_of(extras).group);
+    return named != nullptr && named->has_out(id) ? named : nullptr;
   }
   [[nodiscard]] Group& find_or_add(std::string_view name) {
     Group* const found = find(name);
@@ -62,11 +71,11 @@ class GroupTable {
   [[gnu::noinline]] Group& add(std::string_view name) {
     auto group = std::make_unique<Group>(Group{std::string(name)});
     Group& added = *group;
-    groups_.emplace(added.name, std::move(group));
+    groups_.emplace(to_absl(added.name), std::move(group));
     return added;
   }
   [[gnu::noinline]] void erase(const Group& group) {
-    groups_.erase(groups_.find(group.name));
+    groups_.erase(groups_.find(to_absl(group.name)));
     if (groups_.size() < groups_.capacity() / 16) groups_.rehash(0);
   }
   void unlink(const Group& group) {
@@ -75,7 +84,7 @@ class GroupTable {
     --busy_;
   }
 
-  absl::flat_hash_map<std::string_view, std::unique_ptr<Group>> groups_;
+  absl::flat_hash_map<absl::string_view, std::unique_ptr<Group>> groups_;
   Group* first_ = nullptr;
   Group* last_ = nullptr;
   std::size_t busy_ = 0;

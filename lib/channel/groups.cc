@@ -208,20 +208,18 @@ void Groups::end_rest() {
 
 void Groups::note_stub(const Envelope& out) {
   const Lock lock(lock_);
-  Group* const group = table_.find(labels_of(out.message.extras).group);
-  if (group != nullptr && group->state == Group::State::out && group->out_id == out.message.id) {
+  if (Group* const group = table_.find_out(out.message.id, out.message.extras)) {
     out_as_stubs_[out.message.id] = group;
   }
 }
 
 [[gnu::flatten]] bool Groups::release(MessageId id, std::string_view extras) {
-  const std::string_view name = labels_of(extras).group;
   const Lock lock(lock_);
-  Group* group = table_.find(name);
+  Group* group = table_.find_out(id, extras);
   if (!out_as_stubs_.empty()) [[unlikely]] {
     if (const auto stub = out_as_stubs_.extract(id)) group = stub.mapped();
   }
-  if (group == nullptr || group->state != Group::State::out || group->out_id != id) return false;
+  if (group == nullptr || !group->has_out(id)) return false;
   const bool has_more = !group->parked.items.empty() || !joiners_.empty();
   line_up(*group);
   return has_more;

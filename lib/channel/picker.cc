@@ -44,7 +44,7 @@ void Picker::follow(const Dispatcher& dispatcher, ClientState& client) {
   routing_ = std::move(routing);
 }
 
-Run Picker::pick_in_turn() {
+[[gnu::flatten]] Run Picker::pick_in_turn() {
   turns_left_ = kNoRival;
   is_gated_ = false;
   if (tiers_.size() == 1) return pick_in(tiers_.front());

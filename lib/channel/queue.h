@@ -110,7 +110,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
     return groups_ && (groups_->has_ready() || (groups_->has_joiners() && !has_fresh()));
   }
   // Not while the journal cannot be written, or requeues would move the whole log into memory.
-  [[nodiscard]] bool can_feed();
+  [[nodiscard, gnu::noinline]] bool can_feed();
   [[nodiscard]] bool has_waiter() const { return waiters_ && waiters_->has_waiter(lane_->home); }
   void want();  // A client has enlisted, and will then call has_work.
   // After anything that may have given a waiting client work. True if clients still wait.

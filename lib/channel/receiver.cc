@@ -187,7 +187,7 @@ std::size_t Receiver::claim(Run run, std::size_t most, Sink sink, std::unique_pt
 }
 
 // For a stub, or a message that has a group. Returns it if this thread may deliver it.
-Run Receiver::claim_one(Run run, std::unique_ptr<Errand>& errand) {
+[[gnu::flatten]] Run Receiver::claim_one(Run run, std::unique_ptr<Errand>& errand) {
   using Passage = Groups::Passage;
   Queue& queue = *picker_.source().queue;
   if (!run) return take_from_groups(queue, errand);

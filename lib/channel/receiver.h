@@ -92,9 +92,10 @@ class alignas(kCacheLine) Receiver : public std::enable_shared_from_this<Receive
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
   [[nodiscard, gnu::noinline]] Run claim_one(Run run, std::unique_ptr<Errand>& errand)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
-  [[nodiscard]] Ref<Segment> find_loaded(Run run, std::unique_ptr<Errand>& errand)
+  [[nodiscard, gnu::noinline]] Ref<Segment> find_loaded(Run run, std::unique_ptr<Errand>& errand)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);
-  [[nodiscard]] static Run take_from_groups(Queue& queue, std::unique_ptr<Errand>& errand);
+  [[nodiscard, gnu::noinline]] static Run take_from_groups(Queue& queue,
+                                                           std::unique_ptr<Errand>& errand);
   static void run_errand(const Errand& errand);
   [[nodiscard]] bool lets_through(Segment& segment, const Frame& frame, Instant now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(window_);

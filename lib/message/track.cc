@@ -7,10 +7,12 @@ namespace innsq::internal {
 
 std::string_view Track::name(Buffer& buffer) const {
   if (is_home()) return lane;
-  char* out = write_at(write_at(buffer.data(), lane), kLaneSeparator);
-  if (priority != Priority::normal) out = write_at(out, priority == Priority::high ? 'h' : 'l');
-  if (is_grouped) out = write_at(out, 'g');
-  return {buffer.data(), out};
+  static_assert(kLaneSeparator == '@');
+  std::string_view suffix = "@g";
+  if (priority == Priority::high) suffix = is_grouped ? "@hg" : "@h";
+  if (priority == Priority::low) suffix = is_grouped ? "@lg" : "@l";
+  if (lane.empty()) return suffix;  // Comparing bytes that were just written would stall.
+  return {buffer.data(), write_at(write_at(buffer.data(), lane), suffix)};
 }
 
 std::optional<Track> Track::parse(std::string_view name) {

@@ -54,9 +54,11 @@ class ABSL_LOCKABLE Lanes {
 
   // ---- Writers
 
-  [[nodiscard]] bool attach(const std::shared_ptr<Writer>& writer, std::weak_ptr<Topic> topic);
+  [[nodiscard, gnu::noinline]] bool attach(const std::shared_ptr<Writer>& writer,
+                                           std::weak_ptr<Topic> topic);
   void detach(const std::shared_ptr<Writer>& writer);
-  [[nodiscard]] Outcome publish_through_log(Writer& writer, Publication& publication);
+  [[nodiscard, gnu::noinline]] Outcome publish_through_log(Writer& writer,
+                                                           Publication& publication);
   // Under the disk mutex.
   [[nodiscard]] bool take_ids(Writer& writer, Publication& publication) {
     return writer.take_ids(table_, publication);

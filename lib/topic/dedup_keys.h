@@ -27,8 +27,9 @@ class DedupKeys {
 
   // One publish at a time. check gives `untried` for a new key that has room, and `accepted` for a
   // duplicate, which then has the first one's id and sync.
-  [[nodiscard]] Outcome check(Publication& publication);
-  void add(const Publication& publication);  // As it is accepted, so before the next stage.
+  [[nodiscard, gnu::noinline]] Outcome check(Publication& publication);
+  [[gnu::noinline]] void add(
+      const Publication& publication);  // As it is accepted, so before the next stage.
 
   void forget(std::string_view key, MessageId id);  // Its message is cancelled, or lost.
 

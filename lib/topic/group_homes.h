@@ -37,7 +37,7 @@ class GroupHomes {
     std::uint64_t overflowed = 0;  // Its count of those, when it was read.
   };
 
-  absl::Status check_others(Publication& publication);
+  [[gnu::noinline]] absl::Status check_others(Publication& publication);
   void list_queues();
   [[nodiscard]] static absl::StatusOr<bool> has(Watched& watched, std::string_view group);
   static absl::Status read(Watched& watched);

@@ -42,8 +42,9 @@ class Scheduler {
 
   // ---- Under no lock that the timers need
 
-  [[nodiscard]] Outcome publish(Writer& writer, Publication& publication);  // Takes the disk mutex.
-  void pass_on_due();  // May wait for the disk.
+  [[nodiscard, gnu::noinline]] Outcome publish(Writer& writer,
+                                               Publication& publication);  // Takes the disk mutex.
+  void pass_on_due();                                                      // May wait for the disk.
   void expire_held(Sweep& sweep);
 
   // Null before the first message.

@@ -184,7 +184,8 @@ void Topic::reshape(absl::FunctionRef<void(TopicPolicy&)> edit) {
   scheduler_.pass_on_due();
 }
 
-Outcome Topic::publish(Writer& writer, Publication& publication, Outcome first_try) {
+[[gnu::flatten]] Outcome Topic::publish(Writer& writer, Publication& publication,
+                                        Outcome first_try) {
   if (!publication.takes_turns()) return send(writer, publication, first_try);
   if (has_ended()) return Outcome::detached;  // Its keys have gone with it.
   return sequencer_.publish(writer, publication, [&](Writer& chosen) {

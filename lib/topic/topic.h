@@ -118,7 +118,7 @@ class Topic : public std::enable_shared_from_this<Topic> {
   void sweep_logs() { log_sweeper_.sweep(); }
   void remove_if_unused();
   [[nodiscard]] Outcome send(Writer& writer, Publication& publication, Outcome first_try);
-  absl::Status prepare(const Publication& publication);
+  [[gnu::noinline]] absl::Status prepare(const Publication& publication);
   absl::Status ensure_lane(std::string_view name);
   absl::StatusOr<Joined> try_to_join(std::string_view channel, const ClientSettings& settings,
                                      std::string_view lane);
