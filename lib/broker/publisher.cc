@@ -71,6 +71,7 @@ Outcome wait_for_room(Topic& topic, Writer& writer, Publication& publication, In
   constexpr int kStepsBack = 4;  // A busy client makes room sooner than a sleep would end.
   Outcome outcome = Outcome::no_room;
   const auto try_again = [&] {
+    publication.full_queue = nullptr;
     outcome = writer.is_abandoned()
                   ? publication.fail(absl::CancelledError("a callback has destroyed the Producer"))
                   : topic.publish(writer, publication);
@@ -92,7 +93,7 @@ Outcome wait_for_room(Topic& topic, Writer& writer, Publication& publication, In
     CallScope::flush();
     publication.explain = has_passed(deadline);
     if (publication.explain) return try_again() ? outcome : Outcome::failed;
-    wait.sleep(try_again, deadline);
+    wait.sleep([&] { return try_again() || wait.turn_to(publication.full_queue); }, deadline);
   }
   return outcome;
 }

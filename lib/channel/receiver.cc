@@ -163,7 +163,7 @@ std::size_t Receiver::claim(Run run, std::size_t most, Sink sink, std::unique_pt
     if (!picker_.reader().claim(run, end)) return 0;
   }
   picker_.took(count);
-  topic_.room.notify(count);
+  topic_.room.notify(count, picker_.source().queue);
 
   const Term term = client_->timeouts.begin_term();
   Segment& segment = *run.segment;

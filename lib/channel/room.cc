@@ -14,12 +14,30 @@ thread_local int first_places_held = 0;
 
 std::uint64_t asleep_on(std::uint32_t epoch) { return 2 * std::uint64_t{epoch} + 1; }
 
+// Two that have the same tag only cost wake-ups.
+std::uint32_t tag_of(Room::Bottleneck bottleneck) {
+  return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(bottleneck));
+}
+
 }  // namespace
 
-void Room::wake(std::uint64_t messages) {
+bool Room::Party::has_another(std::uint64_t word, std::uint32_t key) {
+  return static_cast<std::uint32_t>(word) != 0 && word >> kKindShift != key;
+}
+
+bool Room::Party::try_join(std::uint32_t key) {
+  for (std::uint64_t word = word_.load(); !has_another(word, key);) {
+    const std::uint64_t joined = static_cast<std::uint32_t>(word) + 1;
+    if (word_.compare_exchange_weak(word, (std::uint64_t{key} << kKindShift) + joined)) return true;
+  }
+  return false;
+}
+
+void Room::wake(std::uint64_t messages, Bottleneck from) {
+  pending_.wake_all();
+  if (from != nullptr && held_up_.is_for_another(tag_of(from)) && not_held_up_.load() == 0) return;
   line_.notify(messages);
   others_.notify_all();
-  pending_.wake_all();
 }
 
 bool Room::has_first(std::uint32_t kind) const {
@@ -31,22 +49,38 @@ Room::Wait::Wait(Room& room, std::uint32_t kind)
     : room_(room),
       kind_(kind),
       name_((std::uint64_t{kind} << kKindShift) | (room.waits_.fetch_add(2) + 1)),
-      first_(room.first_.at(kind % room.first_.size())) {
-  std::uint64_t users = room.line_users_.load();
-  while (!in_line_ && (static_cast<std::uint32_t>(users) == 0 || users >> kKindShift == kind)) {
-    const std::uint64_t joined = static_cast<std::uint32_t>(users) + 1;
-    in_line_ =
-        room.line_users_.compare_exchange_weak(users, (std::uint64_t{kind} << kKindShift) + joined);
-  }
+      first_(room.first_.at(kind % room.first_.size())),
+      in_line_(room.line_users_.try_join(kind)) {
+  room.not_held_up_.fetch_add(1);
 }
 
 Room::Wait::~Wait() {
-  if (in_line_) room_.line_users_.fetch_sub(1);
+  if (in_line_) room_.line_users_.leave();
+  if (bottleneck_.has_value()) {
+    room_.held_up_.leave();
+  } else {
+    room_.not_held_up_.fetch_sub(1);
+  }
   if (!took_first_) return;
   --first_places_held;
   std::uint64_t holder = name_;
   first_.holder.compare_exchange_strong(holder, 0);
   room_.notify(1);
+}
+
+bool Room::Wait::turn_to(Bottleneck bottleneck) {
+  const bool was_held_up = bottleneck_.has_value();
+  if (was_held_up) {
+    if (bottleneck != nullptr && bottleneck_ == tag_of(bottleneck)) return false;
+    room_.not_held_up_.fetch_add(1);
+    room_.held_up_.leave();
+    bottleneck_.reset();
+  }
+  if (bottleneck != nullptr && room_.held_up_.try_join(tag_of(bottleneck))) {
+    bottleneck_ = tag_of(bottleneck);
+    room_.not_held_up_.fetch_sub(1);
+  }
+  return was_held_up;  // Otherwise it has heard of every queue since before its try.
 }
 
 bool Room::Wait::has_turn() {

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "base/signal.h"
 #include "base/spin_lock.h"
@@ -19,7 +20,23 @@ namespace innsq::internal {
 // Publishers that wait for the same room are woken one for each message that leaves. One that is
 // woken in vain, as a batch is among single messages, takes the first place, and the others then
 // let it go first. None depends on another: all but the longest sleeper also wake now and then.
+// While all wait for one full queue, what leaves the others wakes none of them.
 class Room {
+  // Counts waits that have one key in common.
+  class Party {
+   public:
+    [[nodiscard]] bool try_join(std::uint32_t key);  // False while others have another key.
+    void leave() { word_.fetch_sub(1); }
+    [[nodiscard]] bool is_for_another(std::uint32_t key) const {
+      return has_another(word_.load(), key);
+    }
+
+   private:
+    [[nodiscard]] static bool has_another(std::uint64_t word, std::uint32_t key);
+
+    std::atomic<std::uint64_t> word_{0};  // Their key, and how many they are.
+  };
+
   struct FirstPlace {
     std::atomic<std::uint64_t> holder{0};
     // Odd while it sleeps, with the epoch that it sleeps on. Otherwise it changes with each try.
@@ -27,9 +44,12 @@ class Room {
   };
 
  public:
-  void notify(std::uint64_t messages) {
+  // The full queue that has refused a publish, for comparison only. Null: it was something else.
+  using Bottleneck = const void*;
+
+  void notify(std::uint64_t messages, Bottleneck from = nullptr) {
     if (line_.is_wanted() || others_.is_wanted() || pending_.has_any()) [[unlikely]] {
-      wake(messages);
+      wake(messages, from);
     }
   }
   void notify_all() { notify(INT_MAX); }
@@ -50,6 +70,8 @@ class Room {
     // If it has its turn, it first calls `try_again`, and does not sleep if that returns true.
     void sleep(absl::FunctionRef<bool()> try_again, Instant deadline);
     [[nodiscard]] bool has_turn();
+    // After each refusal. If that changes what wakes it, it must try again before it sleeps.
+    [[nodiscard]] bool turn_to(Bottleneck bottleneck);
 
    private:
     [[nodiscard]] bool is_first() const { return first_.holder.load() == name_; }
@@ -58,7 +80,8 @@ class Room {
     const std::uint32_t kind_;
     const std::uint64_t name_;  // The kind, and a number of its own.
     FirstPlace& first_;
-    bool in_line_ = false;
+    const bool in_line_;
+    std::optional<std::uint32_t> bottleneck_;  // If it is counted among the held up.
     bool took_first_ = false;
     std::uint64_t wake_ups_ = 0;
     std::uint64_t first_progress_ = 0;  // As last seen, and since when.
@@ -66,13 +89,14 @@ class Room {
   };
 
  private:
-  [[gnu::noinline]] void wake(std::uint64_t messages);
+  [[gnu::noinline]] void wake(std::uint64_t messages, Bottleneck from);
 
   alignas(kCacheLine) Signal line_;  // Those of one kind.
   Signal others_;                    // Those of other kinds, and those in first place.
   WakeLine pending_;
-  alignas(kCacheLine) std::atomic<std::uint64_t> line_users_{
-      0};  // Their kind, and how many they are.
+  alignas(kCacheLine) Party line_users_;       // By kind.
+  Party held_up_;                              // By bottleneck.
+  std::atomic<std::uint32_t> not_held_up_{0};  // The other waits.
   std::atomic<std::uint32_t> waits_{0};
   std::array<FirstPlace, 4> first_;  // By kind, more or less.
 };

@@ -41,6 +41,7 @@ bool keeps_excess_in_memory(const Queue& queue) {
 }
 
 Outcome refuse_memory(const Queue& queue, Publication& publication, bool waiting_may_help) {
+  publication.full_queue = &queue;
   return publication.refuse(waiting_may_help, [&] {
     const Load held = queue.load();
     const Load limit = queue.policy().limit;

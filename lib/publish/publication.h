@@ -61,7 +61,8 @@ struct Publication : Parcel {
   // Called under the Producer's lock, so in publish order.
   std::optional<absl::FunctionRef<void()>> on_accepted{};
 
-  bool is_close_behind = false;  // It has taken nearly the last room of a long queue.
+  const void* full_queue = nullptr;  // If that is why it was refused; see Room::Bottleneck.
+  bool is_close_behind = false;      // It has taken nearly the last room of a long queue.
   bool is_logged = false;
   bool is_duplicate = false;
   absl::Status error{};

@@ -55,6 +55,30 @@ TEST_CASE("room for one message wakes few of the 50 publishers that wait for it"
   CHECK(sleeps / kMessages < 8);
 }
 
+TEST_CASE("a publisher that waits for one channel sleeps while another is read") {
+  constexpr int kMessages = 200;
+  Broker broker = must(Broker::open({.mem_queue_size = kMessages}));
+  auto full = must(broker.subscribe("t", "full"));
+  auto busy = must(broker.subscribe("t", "busy"));
+  publish_all(broker, "t", numbered(kMessages));
+  must(must(busy.receive(0s)).finish());
+  std::array<std::atomic<int>, 1> thread_id{};
+  long sleeps = 0;
+  BlockedCall publisher([&] {
+    thread_id[0] = gettid();
+    const absl::Status status = broker.publish("t", "body", {.wait = forever}).status();
+    sleeps = sleeps_of_this_thread();
+    return status;
+  });
+
+  for (int i = 1; i < kMessages && fall_asleep(thread_id); ++i) {
+    must(must(busy.receive(0s)).finish());
+  }
+  must(must(full.receive(0s)).finish());
+  CHECK(publisher.result().ok());
+  CHECK(sleeps < kMessages / 10);
+}
+
 TEST_CASE("wait_until_idle sleeps while a message is left") {
   ManualBroker broker;
   for (const std::string& topic : numbered(100)) must(broker.create_channel(topic, "c"));

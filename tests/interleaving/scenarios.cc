@@ -193,6 +193,16 @@ void lone_publisher() {
   traffic.expect_all_finished();
 }
 
+// It waits for whichever channel is full, and only what leaves that one wakes it.
+void two_bottlenecks() {
+  Traffic traffic({.mem_queue_size = 1});
+  traffic.start_client();
+  traffic.start_client({.channel = "other"});
+  repeat(between(1, 2), [&] { traffic.start_producer(between(3, 4), {.wait = forever}, 1); });
+  traffic.expect_all_finished();
+  traffic.expect_all_finished("other");
+}
+
 // A full channel drops while clients claim.
 void overflow() {
   Traffic traffic;
@@ -405,6 +415,7 @@ std::span<const Scenario> scenarios() {
       {"idle", idle},
       {"room", room},
       {"lone-publisher", lone_publisher},
+      {"two-bottlenecks", two_bottlenecks},
       {"overflow", overflow},
       {"admin", admin},
       {"pause", pause_and_unpause},
