@@ -290,6 +290,7 @@ absl::Status Receiver::keep_trying(std::size_t max, std::size_t got, Duration wa
     } else if (got > 0) {
       return absl::OkStatus();
     } else if (client_->phase.load() != ClientState::Phase::open) {
+      dispatcher_.wake();  // It may have been woken for a message that it now leaves.
       const absl::Status closed = status();
       return closed.ok() ? absl::CancelledError("the client is closing; subscribe again") : closed;
     } else if (!waits) {
