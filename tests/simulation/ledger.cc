@@ -233,6 +233,8 @@ void Ledger::restart(const Now& now) {
   allow_for_steps_back(now);
   for (auto& [serial, copy] : waiting_) {
     copy.not_before -= now.stepped_forward - copy.sent->published.stepped_forward;
+    // After a rewind, the log's copy of a grouped message stands for its retry too.
+    if (!copy.sent->group.empty() && is_ghost(*copy.sent)) copy.not_before = {};
   }
 }
 

@@ -24,6 +24,7 @@ foreach name, seed : {
   'joiners-fill-the-share': '4689',
   'group-dropped-for-room': '2878',
   'joiner-passes-a-pause': '1000488',
+  'retry-merged-after-a-rewind': '5005069',
   'reused-ticket': '101534',
   'change-unsynced-at-a-kill': '7440',
   'compaction-unsynced-at-a-kill': '26393',
