@@ -144,6 +144,7 @@ void Groups::load() {
   Lock lock(lock_);
   if (!can_load()) return;
   parking_.evict();
+  if (queue_.journal_headroom() == 0 && journal.wants_write()) return;  // The next call writes.
   Group& group = pop(unloaded_);
   std::list<Parking::Item>& items = group.parked.items;
   const Parking::Item wanted = items.empty() ? Parking::Item() : items.front();
