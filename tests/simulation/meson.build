@@ -25,6 +25,8 @@ foreach name, seed : {
   'group-dropped-for-room': '2878',
   'joiner-passes-a-pause': '1000488',
   'retry-merged-after-a-rewind': '5005069',
+  'eviction-before-a-load': '5017395',
+  'second-copy-given-up': '5036999',
   'reused-ticket': '101534',
   'change-unsynced-at-a-kill': '7440',
   'compaction-unsynced-at-a-kill': '26393',

@@ -186,7 +186,12 @@ absl::Status Simulation::end_handler(Receiver& receiver, Message& message) {
   }
   tell("the handler %s%s", ending == Ending::move_away ? "moves its message away and " : "",
        fails ? "fails" : "succeeds");
-  if (is_automatic && delivery.in_flight) note_automatic_answer(delivery, fails);
+  const bool was_stale = !delivery.in_flight;
+  if (is_automatic && !was_stale) note_automatic_answer(delivery, fails);
+  if (ending == Ending::fail && was_stale &&
+      delivery.copy.attempts >= receiver.consumer_options.max_attempts) {
+    receiver.failed_too_late.insert(delivery.copy.sent);
+  }
   if (ending != Ending::move_away) {
     message = std::move(delivery.message);
     held_.pop_back();
@@ -218,7 +223,9 @@ void Simulation::note_give_up(Receiver& receiver, const Message& message) {
     return;
   }
   const std::uint32_t max_attempts = receiver.consumer_options.max_attempts;
-  require(max_attempts != 0 && message.attempts() > max_attempts,
+  // A crash may have left a second copy, with fewer attempts.
+  const bool has_failed = receiver.failed_too_late.erase(&sent) > 0;
+  require(max_attempts != 0 && (message.attempts() > max_attempts || has_failed),
           "message %d was given up, though no last attempt had failed", sent.serial);
   note_started(receiver);
   note_finished(receiver, *take(receiver, message).sent);

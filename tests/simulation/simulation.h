@@ -90,6 +90,7 @@ class Simulation {
     bool passed_over = false;  // Since it last received, on_ready may have called others instead.
     bool stopped = false;      // It stays subscribed until nothing of it is in flight.
     bool destroyed = false;
+    std::set<const Sent*> failed_too_late{};  // On a last attempt, which had timed out.
 
     [[nodiscard]] absl::StatusCode call_code() const;
   };
