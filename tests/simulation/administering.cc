@@ -107,6 +107,10 @@ void Simulation::configure_topic(const std::string& topic) {
   if (model.quota != UINT64_MAX) model.retention.doubt_all();
   model.quota = options.max_backend_bytes.value_or(model.quota);
   if (options.retention.has_value()) model.retention.set_period(*options.retention);
+  for (auto& [name, channel] : model.channels()) {
+    channel.may_be_stuck_on_log |=
+        !channel.inherited.empty() && model.retention.is_on() && disk_fails();
+  }
   model.note_volatile_channels();
 }
 

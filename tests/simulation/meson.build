@@ -27,6 +27,7 @@ foreach name, seed : {
   'retry-merged-after-a-rewind': '5005069',
   'eviction-before-a-load': '5017395',
   'second-copy-given-up': '5036999',
+  'heir-stuck-on-a-retained-log': '6041746',
   'reused-ticket': '101534',
   'change-unsynced-at-a-kill': '7440',
   'compaction-unsynced-at-a-kill': '26393',

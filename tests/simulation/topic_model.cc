@@ -90,7 +90,7 @@ void TopicModel::delete_channel(const std::string& name, const Now& now) {
     backlog_.doubt([&](const Sent& sent) { return channel.inherited.contains(&sent); });
   for (const Sent* const sent : channel.ledger.messages()) {
     const bool may_return =
-        channel.may_return.contains(sent) ||
+        channel.may_be_stuck_on_log || channel.may_return.contains(sent) ||
         (sent->due.has_value() && !channel.inherited.empty() && !channel.inherited.contains(sent));
     if (channels_.empty() && may_return) backlog_.add_ghost(*sent);
     if (channels_.empty() && !sent->key.empty()) maybe_pending_.insert(sent);

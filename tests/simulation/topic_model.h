@@ -22,6 +22,8 @@ struct ChannelModel {
   bool paused = false;
   bool spills = true;
   bool was_rewound = false;
+  // An heir that could not be read off a log which now grows. What it has not read returns.
+  bool may_be_stuck_on_log = false;
   bool was_volatile = false;  // Since the broker opened, so a restart may lose its messages.
   // Deliveries since the last of that priority, while one surely waited.
   std::map<Priority, int> passed_over{};
