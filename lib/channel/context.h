@@ -169,7 +169,7 @@ class TopicContext : public std::enable_shared_from_this<TopicContext> {
   [[gnu::noinline]] void note_lack_of_disk_room();
 
   Counter last_grouped_id_;
-  std::atomic<MessageId> last_released_{};
+  std::atomic<MessageId> last_released_{};  // A new topic holds all that it gets.
   std::atomic<std::uint64_t> turns_{0};
 
   alignas(kCacheLine) std::atomic<std::uint64_t> credit_epoch_{1};

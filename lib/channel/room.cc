@@ -5,7 +5,7 @@
 namespace innsq::internal {
 namespace {
 
-constexpr unsigned kKindShift = 32;
+constexpr unsigned kKeyShift = 32;
 // After it, a publisher that has not acted on its wake-up is taken to have stopped.
 constexpr Duration kPatience = std::chrono::milliseconds(20);
 
@@ -22,33 +22,34 @@ std::uint32_t tag_of(Room::Bottleneck bottleneck) {
 }  // namespace
 
 bool Room::Party::has_another(std::uint64_t word, std::uint32_t key) {
-  return static_cast<std::uint32_t>(word) != 0 && word >> kKindShift != key;
+  return static_cast<std::uint32_t>(word) != 0 && word >> kKeyShift != key;
 }
 
 bool Room::Party::try_join(std::uint32_t key) {
   for (std::uint64_t word = word_.load(); !has_another(word, key);) {
     const std::uint64_t joined = static_cast<std::uint32_t>(word) + 1;
-    if (word_.compare_exchange_weak(word, (std::uint64_t{key} << kKindShift) + joined)) return true;
+    if (word_.compare_exchange_weak(word, (std::uint64_t{key} << kKeyShift) + joined)) return true;
   }
   return false;
 }
 
 void Room::wake(std::uint64_t messages, Bottleneck from) {
   pending_.wake_all();
-  if (from != nullptr && held_up_.is_for_another(tag_of(from)) && not_held_up_.load() == 0) return;
+  // In this order: a wait joins the held up before it leaves the others.
+  if (from != nullptr && not_held_up_.load() == 0 && held_up_.is_for_another(tag_of(from))) return;
   line_.notify(messages);
   others_.notify_all();
 }
 
 bool Room::has_first(std::uint32_t kind) const {
   const std::uint64_t holder = first_.at(kind % first_.size()).holder.load();
-  return holder != 0 && holder >> kKindShift == kind && first_places_held == 0;
+  return holder != 0 && holder >> kKeyShift == kind && first_places_held == 0;
 }
 
 Room::Wait::Wait(Room& room, std::uint32_t kind)
     : room_(room),
       kind_(kind),
-      name_((std::uint64_t{kind} << kKindShift) | (room.waits_.fetch_add(2) + 1)),
+      name_((std::uint64_t{kind} << kKeyShift) | (room.waits_.fetch_add(2) + 1)),
       first_(room.first_.at(kind % room.first_.size())),
       in_line_(room.line_users_.try_join(kind)) {
   room.not_held_up_.fetch_add(1);
@@ -85,7 +86,7 @@ bool Room::Wait::turn_to(Bottleneck bottleneck) {
 
 bool Room::Wait::has_turn() {
   std::uint64_t holder = first_.holder.load();
-  if (holder == 0 || holder >> kKindShift != kind_ || first_places_held > 0) return true;
+  if (holder == 0 || holder >> kKeyShift != kind_ || first_places_held > 0) return true;
   const std::uint64_t progress = first_.progress.load();
   if (std::exchange(first_progress_, progress) != progress || seen_at_ == Instant::max() ||
       progress == asleep_on(room_.others_.epoch())) {

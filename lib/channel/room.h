@@ -20,7 +20,7 @@ namespace innsq::internal {
 // Publishers that wait for the same room are woken one for each message that leaves. One that is
 // woken in vain, as a batch is among single messages, takes the first place, and the others then
 // let it go first. None depends on another: all but the longest sleeper also wake now and then.
-// While all wait for one full queue, what leaves the others wakes none of them.
+// While all threads wait for one full queue, what leaves the other queues wakes no thread.
 class Room {
   // Counts waits that have one key in common.
   class Party {
@@ -70,7 +70,7 @@ class Room {
     // If it has its turn, it first calls `try_again`, and does not sleep if that returns true.
     void sleep(absl::FunctionRef<bool()> try_again, Instant deadline);
     [[nodiscard]] bool has_turn();
-    // After each refusal. If that changes what wakes it, it must try again before it sleeps.
+    // After each refusal. True if it may have missed room there, and so must not sleep yet.
     [[nodiscard]] bool turn_to(Bottleneck bottleneck);
 
    private:
