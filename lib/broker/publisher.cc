@@ -108,28 +108,10 @@ absl::Status attach_to(Registry& registry, std::string_view name, std::shared_pt
   });
 }
 
-}  // namespace
-
-std::uint32_t room_kind_of(const Publication& publication) {
-  return static_cast<std::uint32_t>(
-      absl::HashOf(to_absl(publication.track), publication.due.has_value()));
-}
-
-absl::Status send_patiently(const Destination& to, Publication& publication, Outcome outcome) {
+// Waits for room, finds the topic anew if it has ended, and tells a fake's observer.
+absl::Status keep_sending(const Destination& to, Publication& publication,
+                          std::shared_ptr<Topic> topic, Outcome outcome) {
   Observer* const observer = to.broker.observer.get();
-  if (outcome == Outcome::untried && to.writer != nullptr && observer == nullptr &&
-      !publication.due.has_value() && !publication.takes_turns()) {
-    outcome = to.writer->publish(publication);
-  }
-  std::shared_ptr<Topic> topic =
-      outcome != Outcome::accepted && to.writer != nullptr ? to.writer->topic() : nullptr;
-  if (topic != nullptr && observer == nullptr)
-    outcome = topic->publish(*to.writer, publication, outcome);
-  if (outcome == Outcome::accepted) {
-    // Asking for room at each message would take the cache line that the clients are claiming on.
-    if (publication.is_close_behind && !publication.explain) keep_apart();
-    return absl::OkStatus();
-  }
   if (topic == nullptr) outcome = Outcome::detached;
 
   // Copies, since from here on a callback may run, and destroy the Producer or the Broker.
@@ -153,6 +135,31 @@ absl::Status send_patiently(const Destination& to, Publication& publication, Out
   };
   return publication.refused(observer != nullptr ? observer->publish(name, publication, send)
                                                  : send());
+}
+
+}  // namespace
+
+std::uint32_t room_kind_of(const Publication& publication) {
+  return static_cast<std::uint32_t>(
+      absl::HashOf(to_absl(publication.track), publication.due.has_value()));
+}
+
+absl::Status send_patiently(const Destination& to, Publication& publication, Outcome outcome) {
+  Observer* const observer = to.broker.observer.get();
+  if (outcome == Outcome::untried && to.writer != nullptr && observer == nullptr &&
+      !publication.due.has_value() && !publication.takes_turns()) {
+    outcome = to.writer->publish(publication);
+  }
+  std::shared_ptr<Topic> topic =
+      outcome != Outcome::accepted && to.writer != nullptr ? to.writer->topic() : nullptr;
+  if (topic != nullptr && observer == nullptr)
+    outcome = topic->publish(*to.writer, publication, outcome);
+  if (outcome == Outcome::accepted) {
+    // Asking for room at each message would take the cache line that the clients are claiming on.
+    if (publication.is_close_behind && !publication.explain) keep_apart();
+    return absl::OkStatus();
+  }
+  return keep_sending(to, publication, std::move(topic), outcome);
 }
 
 absl::StatusOr<MessageId> publish_by_name(Registry& registry, std::string_view name,

@@ -143,8 +143,9 @@ template <class Sink>
 std::size_t Receiver::claim(Run run, std::size_t most, Sink sink, std::unique_ptr<Errand>& errand) {
   std::size_t count = 1;
   const bool is_plain = !picker_.is_gated() && !run.first().is_stub();
-  if (!is_plain && !(run = claim_one(run, errand))) [[unlikely]] {
-    return 0;
+  if (!is_plain) [[unlikely]] {
+    run = claim_one(run, errand);
+    if (!run) return 0;
   }
   FrameSteps steps(*run.segment, run.from);
   if (is_plain) [[likely]] {
