@@ -2,7 +2,14 @@
 innsq_bridge_dep = dependency('', required: false)
 
 bridge_option = get_option('bridge').disable_auto_if(meson.is_subproject())
-openssl_dep = dependency('openssl', version: '>=1.1.1', required: bridge_option, include_type: 'system')
+# Meson's other method stops a cross build when it finds the build machine's headers.
+openssl_dep = dependency(
+  'openssl',
+  method: 'pkg-config',
+  version: '>=1.1.1',
+  required: bridge_option,
+  include_type: 'system',
+)
 bridge_httplib_dep = dependency('cpp-httplib', required: bridge_option, include_type: 'system')
 # Debian's package has no pkg-config file.
 has_asio = cpp.has_header('asio/version.hpp', required: bridge_option)
