@@ -61,7 +61,7 @@ class PublishTask {
   void stop_waiting();
   void fail(absl::Status error);
   [[nodiscard]] std::function<void()> ringer() const;
-  [[nodiscard]] const BrokerContext& broker() const { return publisher_->registry().context(); }
+  [[nodiscard]] const BrokerContext& broker() const { return publisher_->broker(); }
 
   const std::shared_ptr<Publisher> publisher_;  // Null for an empty Producer.
   const std::string body_;

@@ -44,11 +44,10 @@ absl::StatusOr<MessageId> send(Publisher* publisher, std::span<const std::string
     std::shared_ptr<Publisher> publisher,  // NOLINT(performance-unnecessary-value-param)
     std::span<const std::string_view> bodies, bool is_batch, const PublishOptions& options,
     const SharedBody* shared = nullptr) {
-  return internal::intercept_publish(publisher->registry().context(), publisher->topic(), bodies,
-                                     options, [&](const PublishOptions& changed) {
-                                       return send(publisher.get(), bodies, is_batch, changed,
-                                                   shared);
-                                     });
+  return internal::intercept_publish(
+      publisher->broker(), publisher->topic(), bodies, options, [&](const PublishOptions& changed) {
+        return send(publisher.get(), bodies, is_batch, changed, shared);
+      });
 }
 
 }  // namespace
@@ -99,9 +98,7 @@ absl::Status internal::send_async(Publisher* publisher, std::string_view body,
     return publication.batch.first_id;
   };
   if (!is_intercepted(publisher)) return send_with(options).status();
-  return intercept_one(publisher->registry().context(), publisher->topic(), body, options,
-                       send_with)
-      .status();
+  return intercept_one(publisher->broker(), publisher->topic(), body, options, send_with).status();
 }
 
 absl::StatusOr<MessageId> Producer::publish_shared(std::string_view body,
@@ -121,7 +118,7 @@ absl::StatusOr<MessageId> internal::publish_lent(Producer& producer, Lent lent,
 
 bool internal::has_backend(const Producer& producer) {
   const std::shared_ptr<Publisher>& publisher = HandleAccess::publisher(producer);
-  return publisher != nullptr && publisher->registry().context().store != nullptr;
+  return publisher != nullptr && publisher->broker().store != nullptr;
 }
 
 void Producer::publish_async(std::string_view body,
@@ -129,7 +126,7 @@ void Producer::publish_async(std::string_view body,
                              const PublishOptions& options) {
   // Copies, since a completion may destroy this Producer.
   const std::shared_ptr<Publisher> publisher = publisher_;
-  const auto completions = publisher != nullptr && !publisher->registry().context().is_forked()
+  const auto completions = publisher != nullptr && !publisher->broker().is_forked()
                                ? publisher->completions()
                                : std::make_shared<internal::Completions>(nullptr);
   completions->wait_for_room();
@@ -143,7 +140,7 @@ void Producer::publish_async(std::string_view body,
 
 absl::Status Producer::flush() {
   if (publisher_ == nullptr) return internal::broker_closed();
-  if (publisher_->registry().context().is_forked()) return internal::forked_error();
+  if (publisher_->broker().is_forked()) return internal::forked_error();
   const std::shared_ptr<Publisher> publisher = publisher_;
   INNSQ_RETURN_IF_ERROR(publisher->completions()->flush());
   return publisher->registry().is_closed() ? internal::broker_closed() : absl::OkStatus();

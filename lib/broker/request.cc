@@ -22,21 +22,22 @@ thread_local const LanePreference* innermost_preference = nullptr;
                        max_delay / std::chrono::seconds(1))));
 }
 
+Time wall_due_time(const PublishOptions& options, Time now) {
+  return std::max(plus(now, options.delay), options.deliver_at.value_or(now));
+}
+
 [[gnu::noinline]] std::optional<DueTime> due_time_of(const PublishOptions& options, Time now,
                                                      const Clock& clock) {
-  if (options.delay != Duration::zero()) {
-    return DueTime{plus(now, options.delay), plus(clock.now(), options.delay)};
-  }
+  const Time due = wall_due_time(options, now);
+  if (options.delay != Duration::zero()) return DueTime{due, plus(clock.now(), options.delay)};
   // With a key it passes through the schedule even when due, to replace what is pending.
-  const Time due = std::max(now, options.deliver_at.value_or(now));
   if (due == now && options.key.empty()) return std::nullopt;
   return DueTime{due, std::nullopt};
 }
 
 Time expiry_for(const PublishOptions& options, Time now) {
   if (options.ttl <= Duration::zero()) return kNeverExpires;
-  const Time due = std::max(plus(now, options.delay), options.deliver_at.value_or(now));
-  return plus(due, options.ttl);
+  return plus(wall_due_time(options, now), options.ttl);
 }
 
 absl::Status check_shared(const SharedBody& shared, const BrokerOptions& limits) {
